@@ -1,0 +1,160 @@
+//! The loopback ports of a sandbox: one block, which no other sandbox and no outgoing connection takes.
+
+use std::{
+    fs, io,
+    net::{Ipv4Addr, TcpListener},
+    ops::RangeInclusive,
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{Cluster, Part};
+
+const BLOCK: u16 = 32;
+/// Above the ports of most well-known services, which may want theirs later.
+const LOWEST: u16 = 20_000;
+const EPHEMERAL_RANGE: &str = "/proc/sys/net/ipv4/ip_local_port_range";
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Ports {
+    pub controller: ControllerPorts,
+    pub gateway: GatewayPorts,
+    pub hub: ClusterPorts,
+    pub east: ClusterPorts,
+    pub west: ClusterPorts,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ControllerPorts {
+    pub sync: u16,
+    pub webhook: u16,
+    pub health: u16,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct GatewayPorts {
+    pub agent: u16,
+    pub api: u16,
+    pub health: u16,
+}
+
+/// The hub has no stand-ins and no agent, and leaves their ports unused.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ClusterPorts {
+    pub api: u16,
+    pub etcd: u16,
+    pub etcd_peer: u16,
+    pub stand_ins: u16,
+    pub stand_ins_health: u16,
+    pub agent_health: u16,
+}
+
+impl Ports {
+    pub(crate) fn after(mut port: u16) -> Self {
+        let mut next = || {
+            port += 1;
+            port
+        };
+        let [hub, east, west] = Cluster::ALL.map(|_| ClusterPorts {
+            api: next(),
+            etcd: next(),
+            etcd_peer: next(),
+            stand_ins: next(),
+            stand_ins_health: next(),
+            agent_health: next(),
+        });
+        let controller = ControllerPorts { sync: next(), webhook: next(), health: next() };
+        let gateway = GatewayPorts { agent: next(), api: next(), health: next() };
+        Self { controller, gateway, hub, east, west }
+    }
+
+    pub fn cluster(&self, cluster: Cluster) -> ClusterPorts {
+        match cluster {
+            Cluster::Hub => self.hub,
+            Cluster::East => self.east,
+            Cluster::West => self.west,
+        }
+    }
+
+    /// The ports on which a part listens.
+    pub fn of(&self, part: Part) -> Vec<u16> {
+        match part {
+            Part::Etcd(cluster) => vec![self.cluster(cluster).etcd, self.cluster(cluster).etcd_peer],
+            Part::ApiServer(cluster) => vec![self.cluster(cluster).api],
+            Part::ControllerManager(_) => Vec::new(),
+            Part::Controller => vec![self.controller.sync, self.controller.webhook, self.controller.health],
+            Part::Gateway => vec![self.gateway.agent, self.gateway.api, self.gateway.health],
+            Part::StandIns(cluster) => vec![self.cluster(cluster).stand_ins, self.cluster(cluster).stand_ins_health],
+            Part::Agent(cluster) => vec![self.cluster(cluster).agent_health],
+        }
+    }
+}
+
+/// A block is taken only when all of it is free. This holds its first port until the parts listen on the others, and
+/// from then on any one running part keeps other sandboxes out, whoever starts them.
+pub(crate) struct Reservation {
+    pub ports: Ports,
+    _first: TcpListener,
+}
+
+pub(crate) fn reserve() -> Result<Reservation> {
+    let range = fs::read_to_string(EPHEMERAL_RANGE).with_context(|| format!("cannot read {EPHEMERAL_RANGE}"))?;
+    let (low, high) = range.split_once(char::is_whitespace).context("the ephemeral port range has no end")?;
+    let ephemeral = low.parse()?..=high.trim().parse()?;
+    blocks(&ephemeral).into_iter().find_map(take).context("found no free block of ports on 127.0.0.1")
+}
+
+/// The first port of each block, in random order. Blocks from which the kernel serves outgoing connections come last.
+fn blocks(ephemeral: &RangeInclusive<u16>) -> Vec<u16> {
+    let mut firsts: Vec<u16> = (LOWEST..u16::MAX - BLOCK).step_by(BLOCK.into()).collect();
+    fastrand::shuffle(&mut firsts);
+    firsts.sort_by_key(|first| first <= ephemeral.end() && first + BLOCK > *ephemeral.start());
+    firsts
+}
+
+fn take(first: u16) -> Option<Reservation> {
+    let held = bind(first).ok()?;
+    (first + 1..first + BLOCK)
+        .all(|port| bind(port).is_ok())
+        .then(|| Reservation { ports: Ports::after(first), _first: held })
+}
+
+pub(crate) fn bind(port: u16) -> io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn no_two_parts_share_a_port_and_all_lie_in_the_block() {
+        let ports = Ports::after(LOWEST);
+        let used: Vec<u16> = Part::all().into_iter().flat_map(|part| ports.of(part)).collect();
+        assert_eq!(used.iter().collect::<BTreeSet<_>>().len(), used.len());
+        assert!(used.iter().all(|port| (LOWEST + 1..LOWEST + BLOCK).contains(port)));
+    }
+
+    #[test]
+    fn ephemeral_ports_are_the_last_resort() {
+        let ephemeral = 32768..=60999;
+        let is_safe = |first: &u16| !(*first..first + BLOCK).any(|port| ephemeral.contains(&port));
+        let firsts = blocks(&ephemeral);
+        let safe = firsts.iter().take_while(|first| is_safe(first)).count();
+        assert!(safe > 500 && !firsts[safe..].iter().any(is_safe));
+        assert_eq!(blocks(&(1024..=65535)).len(), firsts.len());
+    }
+
+    #[test]
+    fn a_block_stays_taken_while_it_is_reserved_or_one_part_listens() {
+        let reservation = reserve().unwrap();
+        let first = reservation._first.local_addr().unwrap().port();
+        assert!(take(first).is_none());
+        let _gateway = bind(reservation.ports.gateway.agent).unwrap();
+        drop(reservation);
+        assert!(take(first).is_none());
+    }
+}

@@ -1,0 +1,10 @@
+//! Kubernetes plumbing that Nave's processes share.
+
+pub mod backoff;
+pub mod client;
+pub mod compare;
+pub mod console;
+pub mod process;
+pub mod queue;
+pub mod serve;
+pub mod watch;

@@ -1,0 +1,115 @@
+//! What every process does at its start and its end: logging, signals, and the report of a fatal error.
+
+use std::{io::IsTerminal, process::ExitCode};
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
+
+/// Runs a program to its end. A failure becomes one line on standard error.
+pub fn run(program: impl Future<Output = Result<()>>) -> ExitCode {
+    install_crypto();
+    start_logging();
+    let outcome = tokio::runtime::Runtime::new().context("cannot start the runtime").and_then(|runtime| {
+        let outcome = runtime.block_on(program);
+        // A thread that is blocked reading standard input must not delay the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", one_line(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// An error and its causes, each said once.
+pub fn one_line(error: &anyhow::Error) -> String {
+    let mut line = String::new();
+    for cause in error.chain() {
+        let refusal = cause.downcast_ref::<kube::Error>().map(crate::client::describe);
+        let is_last = refusal.is_some();
+        let text = refusal.unwrap_or_else(|| cause.to_string());
+        if !line.contains(&text) {
+            line += if line.is_empty() { "" } else { ": " };
+            line += &text;
+        }
+        if is_last {
+            break;
+        }
+    }
+    line
+}
+
+/// Logs a failure once, however often it repeats.
+#[derive(Default)]
+pub struct Trouble(String);
+
+impl Trouble {
+    pub fn report(&mut self, error: &anyhow::Error) {
+        let line = one_line(error);
+        if self.0 != line {
+            tracing::warn!("{line}");
+            self.0 = line;
+        }
+    }
+}
+
+pub fn install_crypto() {
+    // This fails only when the provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+}
+
+fn start_logging() {
+    let level = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    // kube logs whole responses, Secrets included, so no RUST_LOG may switch it on.
+    let without_kube = filter_fn(|event| !event.target().starts_with("kube_"));
+    let output = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    tracing_subscriber::registry().with(level).with(without_kube).with(output).init();
+}
+
+/// Cancelled by the first SIGTERM or SIGINT, which asks for work in flight to finish. A second one ends the process.
+pub fn shutdown_signal() -> Result<CancellationToken> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let shutdown = CancellationToken::new();
+    let requested = shutdown.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            if requested.is_cancelled() {
+                std::process::exit(130);
+            }
+            requested.cancel();
+        }
+    });
+    Ok(shutdown)
+}
+
+/// Tasks that a process cannot do without. They stop when this is dropped.
+#[derive(Default)]
+pub struct Tasks(tokio::task::JoinSet<anyhow::Error>);
+
+impl Tasks {
+    pub fn spawn(&mut self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        self.0.spawn(async move {
+            task.await;
+            anyhow::anyhow!("the task that runs {name} ended")
+        });
+    }
+
+    /// Resolves when one of them ends or panics.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        match self.0.join_next().await {
+            Some(ended) => ended.unwrap_or_else(Into::into),
+            None => std::future::pending().await,
+        }
+    }
+}

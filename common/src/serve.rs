@@ -1,0 +1,162 @@
+//! Listening: the accept loop, HTTPS, and health probes.
+
+use std::{
+    convert::Infallible,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use http::{StatusCode, header::CONTENT_TYPE};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustls::{ServerConfig, pki_types::CertificateDer};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+pub type Request = http::Request<Incoming>;
+pub type Response = http::Response<Full<Bytes>>;
+/// The certificates that a caller presented, its own first.
+pub type Chain = Arc<[CertificateDer<'static>]>;
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
+/// Longer than the 90 s for which Go keeps an idle connection, so that an API server never reuses one we are closing.
+const IDLE_DEADLINE: Duration = Duration::from_secs(120);
+/// An admission review holds two objects of at most 3 MiB each.
+const LARGEST_BODY: usize = 7 << 20;
+
+pub async fn listen(address: SocketAddr, purpose: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen for {purpose} on {address}"))
+}
+
+/// Gives each connection a task of its own, for ever.
+pub async fn accept<F>(listener: TcpListener, mut connection: impl FnMut(TcpStream, SocketAddr) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    loop {
+        match listener.accept().await {
+            Ok((socket, peer)) => {
+                if socket.set_nodelay(true).is_ok() {
+                    tokio::spawn(connection(socket, peer));
+                }
+            }
+            Err(error) => {
+                // Most likely out of file descriptors, which only time can mend.
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+pub async fn handshake(tls: Arc<ServerConfig>, socket: TcpStream) -> std::io::Result<(TlsStream<TcpStream>, Chain)> {
+    let stream = tokio::time::timeout(HANDSHAKE_DEADLINE, TlsAcceptor::from(tls).accept(socket)).await??;
+    let chain = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
+    Ok((stream, chain))
+}
+
+/// Serves HTTP/1.1 over TLS, with upgrades. `tls` is asked for each connection, so certificates can change.
+pub async fn https<F>(
+    listener: TcpListener,
+    tls: impl Fn() -> Arc<ServerConfig>,
+    handler: impl Fn(Request, Chain) -> F + Clone + Send + 'static,
+) where
+    F: Future<Output = Response> + Send + 'static,
+{
+    accept(listener, |socket, peer| {
+        let (tls, handler) = (tls(), handler.clone());
+        async move {
+            match handshake(tls, socket).await {
+                Ok((stream, chain)) => http(stream, move |request| handler(request, chain.clone())).await,
+                Err(error) => tracing::debug!(%peer, "TLS handshake failed: {error}"),
+            }
+        }
+    })
+    .await;
+}
+
+async fn http<F>(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, handler: impl Fn(Request) -> F)
+where
+    F: Future<Output = Response>,
+{
+    let service = service_fn(move |request| {
+        let response = handler(request);
+        async move { Ok::<_, Infallible>(response.await) }
+    });
+    let served = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_DEADLINE)
+        .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades();
+    if let Err(error) = served.await {
+        tracing::debug!("an HTTP connection ended: {error}");
+    }
+}
+
+pub async fn read_json<T: DeserializeOwned>(request: Request) -> Result<T> {
+    let body = Limited::new(request.into_body(), LARGEST_BODY).collect();
+    let body = tokio::time::timeout(HANDSHAKE_DEADLINE, body).await?.map_err(anyhow::Error::from_boxed)?;
+    Ok(serde_json::from_slice(&body.to_bytes())?)
+}
+
+fn respond(code: StatusCode, content_type: &'static str, body: String) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = code;
+    response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(content_type));
+    response
+}
+
+pub fn json(code: StatusCode, body: &impl Serialize) -> Response {
+    respond(code, "application/json", json!(body).to_string())
+}
+
+/// A refusal as the Kubernetes `Status` object that kubectl and its libraries understand.
+pub fn failure(code: StatusCode, message: &str) -> Response {
+    let reason = match code {
+        StatusCode::INTERNAL_SERVER_ERROR => "InternalError".to_owned(),
+        _ => code.canonical_reason().unwrap_or_default().replace(' ', ""),
+    };
+    let status = json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": message, "reason": reason, "code": code.as_u16(),
+    });
+    json(code, &status)
+}
+
+/// What `/readyz` answers.
+#[derive(Clone, Debug, Default)]
+pub struct Readiness(Arc<AtomicBool>);
+
+impl Readiness {
+    pub fn set(&self, ready: bool) {
+        self.0.store(ready, Ordering::Relaxed);
+    }
+
+    /// Serves `/healthz`, `/livez` and `/readyz` in plain HTTP.
+    pub async fn serve(self, listener: TcpListener) {
+        accept(listener, |socket, _| {
+            let ready = self.0.clone();
+            http(socket, move |request| {
+                let (code, body) = match request.uri().path() {
+                    "/readyz" if !ready.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "not ready"),
+                    "/readyz" | "/healthz" | "/livez" => (StatusCode::OK, "ok"),
+                    _ => (StatusCode::NOT_FOUND, "not found"),
+                };
+                std::future::ready(respond(code, "text/plain", body.to_owned()))
+            })
+        })
+        .await;
+    }
+}

@@ -1,0 +1,145 @@
+apiVersion: v1
+kind: Namespace
+metadata: {name: nave-agent}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: nave-agent, namespace: nave-agent}
+---
+# Cluster-wide the agent reads kinds that hold no secrets, makes namespaces, and gives itself one role in them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nave-agent}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [nave-agent-workloads]
+    verbs: [bind]
+  - apiGroups: [""]
+    resources: [nodes, persistentvolumeclaims]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies, servicecidrs]
+    verbs: [get, list, watch]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines, virtualmachineinstances, kubevirts]
+    verbs: [get, list, watch]
+  - apiGroups: [cdi.kubevirt.io]
+    resources: [datavolumes]
+    verbs: [get, list, watch]
+  - apiGroups: [k8s.ovn.org]
+    resources: [userdefinednetworks]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: nave-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nave-agent}
+subjects: [{kind: ServiceAccount, name: nave-agent, namespace: nave-agent}]
+---
+# Bound only in the namespaces that the agent made.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nave-agent-workloads}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [create, update, delete]
+  - apiGroups: [k8s.ovn.org]
+    resources: [userdefinednetworks]
+    verbs: [create, update, delete]
+  - apiGroups: [cdi.kubevirt.io]
+    resources: [datavolumes]
+    verbs: [create, update, delete]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines]
+    verbs: [create, update, delete]
+  # Deleting the instance of a running VM restarts it.
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachineinstances]
+    verbs: [delete]
+  - apiGroups: [subresources.kubevirt.io]
+    resources: [virtualmachineinstances/console]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: nave-agent, namespace: nave-agent}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [nave-agent-join]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [nave-agent-identity]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: nave-agent, namespace: nave-agent}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nave-agent}
+subjects: [{kind: ServiceAccount, name: nave-agent, namespace: nave-agent}]
+---
+# RBAC cannot say "only in namespaces that you made". Without this policy the agent could bind its role anywhere.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nave-agent}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["", rbac.authorization.k8s.io, networking.k8s.io, k8s.ovn.org, cdi.kubevirt.io, kubevirt.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["*"]
+  matchConditions:
+    - name: by-the-agent
+      expression: request.userInfo.username == 'system:serviceaccount:nave-agent:nave-agent'
+  variables:
+    - name: resource
+      expression: request.resource.resource
+    - name: home
+      expression: >-
+        variables.resource != 'namespaces' ? dyn(namespaceObject) : oldObject != null ? dyn(oldObject) : dyn(object)
+    - name: isIdentity
+      expression: variables.resource == 'secrets' && request.namespace == 'nave-agent'
+  validations:
+    - message: Nave's agent writes only in the namespaces that it made
+      expression: >-
+        variables.isIdentity
+        || has(variables.home.metadata.labels) && 'nave.dev/managed' in variables.home.metadata.labels
+    - message: Nave's agent binds only the role nave-agent-workloads, and only to itself
+      expression: >-
+        variables.resource != 'rolebindings' || object == null
+        || object.roleRef.name == 'nave-agent-workloads'
+           && object.?subjects.orValue([]).all(subject, subject.name == request.userInfo.username)
+    - message: Nave's agent writes only Opaque Secrets
+      expression: variables.resource != 'secrets' || object == null || object.type == 'Opaque'
+    - message: Nave's agent gives no VM a host disk or a service account
+      expression: >-
+        variables.resource != 'virtualmachines' || object == null
+        || object.spec.template.spec.?volumes.orValue([]).all(
+             volume, !has(volume.hostDisk) && !has(volume.serviceAccount))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nave-agent}
+spec:
+  policyName: nave-agent
+  validationActions: [Deny]

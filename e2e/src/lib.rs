@@ -1,0 +1,1 @@
+//! Nave's end-to-end tests and benchmarks.

@@ -1,0 +1,168 @@
+//! `WorkloadCluster`.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::{
+    rules::{SHA256, cidr},
+    status::Observed,
+};
+
+/// Where the cluster is, what may be placed on it, and how its agent proves itself.
+#[skip_serializing_none]
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[kube(group = "nave.dev", version = "v1alpha1", kind = "WorkloadCluster", shortname = "wc")]
+#[kube(status = "WorkloadClusterStatus", doc = "A cluster whose agent dials this hub.")]
+#[kube(printcolumn(name = "Region", type_ = "string", json_path = r".spec.region"))]
+#[kube(printcolumn(
+    name = "Connected",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="Connected")].status"#
+))]
+#[kube(printcolumn(name = "Schedulable", type_ = "boolean", json_path = r".spec.schedulable"))]
+#[kube(printcolumn(name = "Version", type_ = "string", json_path = r".status.version"))]
+pub struct WorkloadClusterSpec {
+    /// Subnets of the networks of this region are placed here.
+    #[schemars(length(min = 1, max = 253))]
+    pub region: String,
+    /// False cordons the cluster: it gets no new Tenant or Subnet. Instances still follow their subnets.
+    #[serde(default = "yes")]
+    pub schedulable: bool,
+    /// Whose Tenants and Subnets may be placed here. Without the field, everyone's; with an empty list, nobody's.
+    pub tenants: Option<Vec<TenantChoice>>,
+    /// Ranges that no subnet here may overlap, besides those that the agent finds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub reserved_cidrs: Vec<Cidr>,
+    /// The join token that may enrol an agent. It holds no secret. `nave cluster token` writes it.
+    pub join: Option<Join>,
+    /// The enrolled agent. The hub writes it, and a backup of the hub needs it.
+    pub identity: Option<Identity>,
+    /// True ends the agent's link and erases its key. To come back, it needs a new token.
+    pub revoked: Option<bool>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl WorkloadClusterSpec {
+    /// The SHA-256 of the public key that may speak for this cluster.
+    pub fn registered_key(&self) -> Option<&str> {
+        self.identity.as_ref().filter(|_| self.revoked != Some(true))?.key_sha256.as_deref()
+    }
+
+    pub fn is_open_to(&self, namespace: &str, tenant: &str) -> bool {
+        let names = |choice: &TenantChoice| {
+            choice.namespace == namespace && choice.name.as_ref().is_none_or(|name| name == tenant)
+        };
+        self.tenants.as_ref().is_none_or(|choices| choices.iter().any(names))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[schemars(transform = cidr)]
+pub struct Cidr(pub String);
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantChoice {
+    /// A hub namespace.
+    pub namespace: String,
+    /// One Tenant in it. Without it, all of them.
+    pub name: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Join {
+    /// The SHA-256 of the token's secret.
+    #[schemars(pattern(SHA256))]
+    pub secret_sha256: String,
+    /// When the token stops working.
+    pub expires_at: Time,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    /// The SHA-256 of the agent's public key.
+    #[schemars(pattern(SHA256))]
+    pub key_sha256: Option<String>,
+    /// The UID of the cluster's namespace `kube-system`.
+    #[serde(rename = "clusterUID")]
+    pub cluster_uid: String,
+    /// The `secretSha256` of the token that was used.
+    pub joined_with: String,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkloadClusterStatus {
+    #[serde(flatten)]
+    pub observed: Observed,
+    /// What carries the agent's link.
+    pub transport: Option<String>,
+    /// The agent's version.
+    pub version: Option<String>,
+    /// Those that it has of `KubeVirt`, `CDI`, `UserDefinedNetwork`, `L2Bridge` and `PersistentIPAM`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub capabilities: Vec<String>,
+    /// What its schedulable nodes offer in all.
+    pub capacity: Option<Capacity>,
+    /// Its StorageClasses that serve a tier or are the default.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub storage_classes: Vec<StorageClass>,
+    /// The PCI devices that its KubeVirt permits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_devices: Vec<HostDevice>,
+    /// The ranges of its pods and services, and those that OVN-Kubernetes keeps by default.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reserved_cidrs: Vec<String>,
+    /// How many bundles on the cluster belong to no hub object. They keep running.
+    pub orphan_count: Option<i64>,
+    /// The first hundred of them, as `Kind/namespace/name`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub orphans: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Capacity {
+    /// CPU cores.
+    pub cores: i64,
+    /// Memory in GiB.
+    #[serde(rename = "memoryGiB")]
+    pub memory_gib: i64,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StorageClass {
+    /// The StorageClass.
+    pub name: String,
+    /// Its label `osac.openshift.io/storage-tier`.
+    pub tier: Option<String>,
+    /// Its label `osac.openshift.io/tenant`. `Default` means every tenant.
+    pub tenant: Option<String>,
+    /// Its label `osac.openshift.io/project`, which narrows `tenant` to one hub namespace.
+    pub tenant_namespace: Option<String>,
+    /// Whether it is the cluster's default.
+    pub is_default: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostDevice {
+    /// The PCI vendor and device.
+    pub selector: String,
+    /// The name by which a VM asks for it.
+    pub resource_name: String,
+}

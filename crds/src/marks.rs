@@ -1,0 +1,18 @@
+//! Labels and annotations on hub objects. These names are stored with users' objects: never change one.
+
+/// Label: the cluster that holds the object. Set it at creation to choose among the candidates.
+pub const CLUSTER: &str = "nave.dev/cluster";
+/// Annotation: a random value that tells this object from an earlier one of the same name.
+pub const INCARNATION: &str = "nave.dev/incarnation";
+/// Annotation: who builds and removes what the object stands for.
+pub const PROVISIONER: &str = "nave.dev/provisioner";
+/// The value of [`PROVISIONER`] for what Nave's agents build.
+pub const NATIVE: &str = "native";
+/// Annotation: the name of the Tenant, in the same namespace, that owns the object.
+pub const TENANT: &str = "osac.openshift.io/tenant";
+/// Label: the fulfillment service's id of a VirtualNetwork.
+pub const NETWORK_UUID: &str = "osac.openshift.io/virtualnetwork-uuid";
+/// Label: the fulfillment service's id of a Subnet.
+pub const SUBNET_UUID: &str = "osac.openshift.io/subnet-uuid";
+/// Annotation: `unmanaged` makes the controller leave the object alone until it is deleted.
+pub const MANAGEMENT_STATE: &str = "osac.openshift.io/management-state";

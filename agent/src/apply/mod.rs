@@ -1,0 +1,68 @@
+//! One turn of one bundle: plan a step, carry it out, and plan again with what that taught.
+
+mod build;
+mod remove;
+#[cfg(test)]
+mod tests;
+mod view;
+mod write;
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use nave_common::queue::Next;
+use nave_proto::reason;
+
+use self::view::{Learnt, Step, Verdict, View};
+use crate::{Agent, state::Loaded};
+
+/// Far more than a turn needs, unless others write as fast as we do.
+const MOST_STEPS: usize = 32;
+/// A new role binding takes a moment to count, and a deleted disk's volume to follow it. These turns take a second.
+const QUIET_FAILURES: u32 = 5;
+
+fn step(loaded: &Loaded, view: View<'_>) -> Step {
+    if loaded.bundle.delete { remove::step(&loaded.bundle, view) } else { build::step(loaded, view) }
+}
+
+pub async fn turn(agent: Arc<Agent>, key: String) -> Next {
+    let Some(loaded) = agent.state.lock().loaded(&key).cloned() else { return Next::Idle };
+    let bundle = &loaded.bundle;
+    agent.watches.cover_secrets(&agent, bundle);
+
+    let mut learnt = Learnt::default();
+    let mut verdict = None;
+    for _ in 0..MOST_STEPS {
+        let next = step(&loaded, View { inventory: &agent.state.lock().inventory, learnt: &learnt });
+        match next {
+            Step::Act(actions) => {
+                let lessons = join_all(actions.into_iter().map(|action| write::perform(&agent.client, action))).await;
+                lessons.into_iter().for_each(|lesson| lesson.record(&mut learnt));
+            }
+            Step::Done(done) => {
+                verdict = Some(done);
+                break;
+            }
+        }
+    }
+
+    // A watch brings the next turn, except where what stands in the way is not watched.
+    let is_watched = learnt.failures.is_empty()
+        && match &verdict {
+            Some(Verdict::Applied | Verdict::Gone | Verdict::Blocked(reason::DISK_LOST, _)) => true,
+            Some(Verdict::Waiting(_)) => !bundle.delete,
+            Some(Verdict::Blocked(..)) | None => false,
+        };
+    let verdict = match verdict {
+        Some(Verdict::Blocked(reason::REFUSED | reason::OCCUPIED, message))
+            if agent.queue.failures(&key) < QUIET_FAILURES =>
+        {
+            Verdict::Waiting(message)
+        }
+        Some(verdict) => verdict,
+        None => Verdict::Waiting("others keep changing its objects".into()),
+    };
+    agent.update(|state| state.record(View { inventory: &state.inventory, learnt: &learnt }.report(bundle, verdict)));
+    agent.watches.catch_up(&learnt.written).await;
+    if is_watched { Next::Idle } else { Next::Retry }
+}

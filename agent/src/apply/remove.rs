@@ -1,0 +1,64 @@
+//! The next step in removing a bundle's objects. Only what the bundle names goes: a clone that copied our marks stays.
+
+use nave_proto::{Bundle, Kind, reason};
+
+use super::{
+    build,
+    view::{Action, Lookup, Step, Verdict, View},
+};
+use crate::kinds::ObjectId;
+
+pub fn step(bundle: &Bundle, view: View<'_>) -> Step {
+    if let Some(verdict) = view.predecessor(bundle).or_else(|| view.learnt.failures.values().next().cloned()) {
+        return Step::Done(verdict);
+    }
+    if let Some(step) = prepare_namespaces(bundle, view) {
+        return step;
+    }
+    for stage in bundle.stages.iter().rev() {
+        let (mut actions, mut leaving) = (Vec::new(), None);
+        // The agent's own binding is needed to the last, and goes with its namespace.
+        for id in stage.objects.iter().map(ObjectId::of).filter(|id| id.kind != Kind::RoleBinding) {
+            match (view.lookup(&id), view.ours(bundle, &id)) {
+                // The watch may not yet have shown an object whose creation seemed to fail.
+                (Lookup::Unseen | Lookup::Unknown, _) => actions.push(Action::Fetch(id)),
+                (_, Some(live)) if live.deleting => leaving = Some(id),
+                (_, Some(live)) => actions.push(Action::Delete { id, uid: live.uid.clone() }),
+                // The firewall and the disks stay until the guest has stopped.
+                (Lookup::Absent, _) if id.kind == Kind::VirtualMachine => {
+                    let instance = id.as_kind(Kind::VirtualMachineInstance);
+                    leaving = view.get(&instance).map(|_| instance).or(leaving);
+                }
+                (Lookup::Absent | Lookup::Present(_), None) => {}
+            }
+        }
+        if !actions.is_empty() {
+            return Step::Act(actions);
+        }
+        if let Some(id) = leaving {
+            return Step::Done(Verdict::Waiting(format!("{id} is being deleted")));
+        }
+    }
+    Step::Done(Verdict::Gone)
+}
+
+/// Before anything of a namespace goes, it must hold no VM or volume, and the agent must have its rights in it.
+fn prepare_namespaces(bundle: &Bundle, view: View<'_>) -> Option<Step> {
+    bundle.objects().filter(|object| object.kind() == Kind::RoleBinding).find_map(|access| {
+        let namespace = ObjectId::namespace(&access.namespace);
+        if matches!(view.lookup(&namespace), Lookup::Unseen | Lookup::Unknown) {
+            return Some(Step::Act(vec![Action::Fetch(namespace)]));
+        }
+        view.ours(bundle, &namespace).filter(|live| !live.deleting)?;
+        match view.learnt.occupants.get(&namespace) {
+            None => Some(Step::Act(vec![Action::FindOccupant(namespace)])),
+            Some(Some(occupant)) => Some(Step::Done(Verdict::Blocked(
+                reason::OCCUPIED,
+                format!("{namespace} still holds {occupant}: it stays until that is removed from the cluster"),
+            ))),
+            Some(None) => {
+                view.get(&ObjectId::of(access)).is_none().then(|| Step::Act(vec![build::create(bundle, access)]))
+            }
+        }
+    })
+}

@@ -1,0 +1,118 @@
+//! The agent's key and certificate, and the join token, in their Secrets.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams},
+};
+use nave_common::client::MANAGER;
+use nave_link::{
+    JoinToken,
+    tls::{self, Credentials, Subject},
+};
+use rustls::ClientConfig;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+const NAMESPACE: &str = "nave-agent";
+const JOIN_SECRET: &str = "nave-agent-join";
+const IDENTITY_SECRET: &str = "nave-agent-identity";
+const IDENTITY_KEY: &str = "identity.json";
+
+/// What the identity Secret holds. Agents of every later version must be able to read it.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stored {
+    pub enrolled: Option<Identity>,
+    /// Stored before the hub hears of it, so that an enrolment that was cut short is retried with the same key.
+    pub enrolling: Option<Identity>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Identity {
+    pub cluster: String,
+    pub gateway: String,
+    pub ca_pin: String,
+    /// The hash of the secret of the token that this key was made for.
+    pub joined_with: String,
+    pub key: String,
+    /// Empty until the hub has signed.
+    pub certificate: String,
+}
+
+impl Identity {
+    /// Each token gets a key of its own, because a new token often follows a stolen key.
+    pub fn for_token(token: &JoinToken) -> Result<Self> {
+        Ok(Self {
+            cluster: token.cluster.clone(),
+            gateway: token.gateway.to_string(),
+            ca_pin: token.ca_pin.clone(),
+            joined_with: token.secret_sha256(),
+            key: rcgen::KeyPair::generate()?.serialize_pem(),
+            certificate: String::new(),
+        })
+    }
+
+    pub fn is_for(&self, token: &JoinToken) -> bool {
+        self.joined_with == token.secret_sha256()
+            && (&self.cluster, &self.ca_pin, &self.gateway)
+                == (&token.cluster, &token.ca_pin, &token.gateway.to_string())
+    }
+
+    pub fn tls(&self, role: &'static str) -> Result<Arc<ClientConfig>> {
+        let credentials = Credentials::from_pem(self.certificate.as_bytes(), self.key.as_bytes())?;
+        Ok(tls::client(&self.ca_pin, role, Some(credentials))?)
+    }
+
+    pub fn is_due_for_renewal(&self) -> bool {
+        let now = k8s_openapi::jiff::Timestamp::now().as_second();
+        Subject::of_pem(self.certificate.as_bytes()).map_or(true, |subject| now >= subject.half_life())
+    }
+}
+
+pub struct Store(Api<Secret>);
+
+impl Store {
+    pub fn new(client: &Client) -> Self {
+        Self(Api::namespaced(client.clone(), NAMESPACE))
+    }
+
+    async fn read(&self, name: &str, key: &str) -> Result<Option<Vec<u8>>> {
+        let secret =
+            self.0.get_opt(name).await.with_context(|| format!("cannot read the Secret {NAMESPACE}/{name}"))?;
+        Ok(secret.and_then(|secret| secret.data?.remove(key)).map(|value| value.0))
+    }
+
+    /// The outer error is the API server's, the inner one the token's.
+    pub async fn token(&self) -> Result<Result<Option<JoinToken>>> {
+        let text = self.read(JOIN_SECRET, "token").await?;
+        let token = text.map(|text| String::from_utf8_lossy(&text).parse()).transpose();
+        Ok(token.with_context(|| format!("the Secret {NAMESPACE}/{JOIN_SECRET} holds no usable token")))
+    }
+
+    pub async fn load(&self) -> Result<Stored> {
+        let Some(json) = self.read(IDENTITY_SECRET, IDENTITY_KEY).await? else { return Ok(Stored::default()) };
+        // The parser's own message may quote the key.
+        serde_json::from_slice(&json).ok().with_context(|| {
+            format!("the Secret {NAMESPACE}/{IDENTITY_SECRET} is damaged: delete it, and give the agent a new token")
+        })
+    }
+
+    pub async fn save(&self, stored: &Stored) -> Result<()> {
+        let data = k8s_openapi::ByteString(serde_json::to_vec(stored)?);
+        let secret = json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": IDENTITY_SECRET},
+            "type": "Opaque", "data": {IDENTITY_KEY: data},
+        });
+        let saved = self.0.patch(IDENTITY_SECRET, &PatchParams::apply(MANAGER).force(), &Patch::Apply(secret)).await;
+        saved.map(drop).with_context(|| format!("cannot write the Secret {NAMESPACE}/{IDENTITY_SECRET}"))
+    }
+}
+
+pub fn missing_token() -> String {
+    format!("this agent is not enrolled: put a join token in the Secret {NAMESPACE}/{JOIN_SECRET}, under the key token")
+}

@@ -1,0 +1,265 @@
+//! All that the agent knows, and its half of the sync protocol. No I/O happens here.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use nave_proto::{AgentUpdate, Bundle, FULL_BATCH, Facts, HubUpdate, Kind, Report, reason, report};
+use prost::Message;
+
+use crate::{
+    guard,
+    inventory::{Inventory, Touched},
+    kinds::ObjectId,
+};
+
+pub struct State {
+    pub inventory: Inventory,
+    /// The agent's name at its own API server.
+    user: String,
+    facts: Facts,
+    loaded: HashMap<String, Loaded>,
+    /// The bundle that names each object, whoever owns it now.
+    named_by: HashMap<ObjectId, String>,
+    reports: HashMap<String, Report>,
+    due: Vec<String>,
+    session: Option<Session>,
+    sessions_begun: u64,
+}
+
+#[derive(Clone)]
+pub struct Loaded {
+    pub bundle: Arc<Bundle>,
+    /// Disks that have been seen filled. The hub remembers these too, but may be away.
+    pub filled: BTreeSet<String>,
+}
+
+/// What the hub has yet to hear. It holds keys, not reports, so a slow hub gets the newest and no backlog.
+struct Session {
+    id: SessionId,
+    facts_untold: bool,
+    untold: BTreeSet<String>,
+    listed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SessionId(u64);
+
+impl State {
+    pub fn new(user: String) -> Self {
+        Self {
+            inventory: Inventory::default(),
+            user,
+            facts: Facts::default(),
+            loaded: HashMap::new(),
+            named_by: HashMap::new(),
+            reports: HashMap::new(),
+            due: Vec::new(),
+            session: None,
+            sessions_begun: 0,
+        }
+    }
+
+    pub fn loaded(&self, key: &str) -> Option<&Loaded> {
+        self.loaded.get(key)
+    }
+
+    /// The keys whose bundles need a turn.
+    pub fn take_due(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.due)
+    }
+
+    pub fn set_facts(&mut self, facts: Facts) {
+        if self.facts != facts {
+            self.facts = facts;
+            if let Some(session) = &mut self.session {
+                session.facts_untold = true;
+            }
+        }
+    }
+
+    /// Takes note of changes to the inventory.
+    pub fn touch(&mut self, touched: Vec<Touched>) {
+        for Touched { id, key } in touched {
+            let id = if id.kind == Kind::VirtualMachineInstance { id.as_kind(Kind::VirtualMachine) } else { id };
+            self.due.extend(self.named_by.get(&id).cloned());
+            match key {
+                Some(key) if self.loaded.contains_key(&key) => self.due.push(key),
+                Some(key) => self.tell(key),
+                None => {}
+            }
+        }
+    }
+
+    /// Records the outcome of a turn, unless its bundle has been replaced meanwhile.
+    pub fn record(&mut self, report: Report) {
+        let Some(loaded) = self.loaded.get_mut(&report.key) else { return };
+        if loaded.bundle.incarnation == report.incarnation {
+            let filled = report.observations.iter().filter(|observation| observation.is_filled_disk());
+            loaded.filled.extend(filled.map(|disk| disk.name.clone()));
+        }
+        if loaded.bundle.hash == report.hash {
+            self.set_report(report);
+        }
+    }
+
+    /// Replaces any earlier session. The new one begins by listing everything.
+    pub fn begin_session(&mut self) -> SessionId {
+        self.sessions_begun += 1;
+        let id = SessionId(self.sessions_begun);
+        let untold = self.inventory.keys().chain(self.loaded.keys()).chain(self.reports.keys()).cloned().collect();
+        self.session = Some(Session { id, facts_untold: true, untold, listed: false });
+        id
+    }
+
+    /// Whether that was the current session. Bundles stay loaded, so drift is still repaired.
+    pub fn end_session(&mut self, id: SessionId) -> bool {
+        self.session.take_if(|session| session.id == id).is_some()
+    }
+
+    pub fn is_current(&self, id: SessionId) -> bool {
+        self.session.as_ref().is_some_and(|session| session.id == id)
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.session.as_ref().is_some_and(|s| s.facts_untold || !s.listed || !s.untold.is_empty())
+    }
+
+    pub fn next_update(&mut self, id: SessionId) -> Option<AgentUpdate> {
+        if !self.is_current(id) || !self.has_news() {
+            return None;
+        }
+        let mut session = self.session.take()?;
+        let facts = std::mem::take(&mut session.facts_untold).then(|| self.facts.clone());
+        let mut update = AgentUpdate { facts, ..Default::default() };
+        let mut size = 0;
+        while size < FULL_BATCH
+            && let Some(key) = session.untold.pop_first()
+        {
+            let report = self.report(&key);
+            size += report.as_ref().map_or(key.len(), Message::encoded_len);
+            match report {
+                Some(report) => update.reports.push(report),
+                None => update.vanished.push(key),
+            }
+        }
+        update.listed = !session.listed && session.untold.is_empty();
+        session.listed |= update.listed;
+        self.session = Some(session);
+        Some(update)
+    }
+
+    pub fn receive(&mut self, id: SessionId, update: HubUpdate) {
+        if self.is_current(id) {
+            for key in update.released {
+                self.unload(&key);
+                self.reports.remove(&key);
+                self.tell(key);
+            }
+            update.bundles.into_iter().for_each(|bundle| self.load(bundle));
+        }
+    }
+
+    fn load(&mut self, bundle: Bundle) {
+        let key = bundle.key.clone();
+        let earlier = self.unload(&key).filter(|earlier| earlier.bundle.incarnation == bundle.incarnation);
+        if let Some(message) = guard::objection(&bundle) {
+            let Bundle { incarnation, hash, .. } = bundle;
+            let (state, reason) = (report::State::Blocked.into(), reason::REFUSED.into());
+            return self.set_report(Report { key, incarnation, hash, state, reason, message, ..Default::default() });
+        }
+        let bundle = Arc::new(guard::with_access(bundle, &self.user));
+        self.named_by.extend(bundle.objects().map(|object| (ObjectId::of(object), key.clone())));
+        let filled = earlier.map(|earlier| earlier.filled).unwrap_or_default();
+        self.loaded.insert(key.clone(), Loaded { bundle, filled });
+        self.due.push(key);
+    }
+
+    fn unload(&mut self, key: &str) -> Option<Loaded> {
+        let loaded = self.loaded.remove(key)?;
+        for id in loaded.bundle.objects().map(ObjectId::of) {
+            if self.named_by.get(&id).is_some_and(|namer| namer == key) {
+                self.named_by.remove(&id);
+            }
+        }
+        Some(loaded)
+    }
+
+    fn set_report(&mut self, report: Report) {
+        if self.reports.get(&report.key) != Some(&report) {
+            self.tell(report.key.clone());
+            self.reports.insert(report.key.clone(), report);
+        }
+    }
+
+    fn tell(&mut self, key: String) {
+        if let Some(session) = &mut self.session {
+            session.untold.insert(key);
+        }
+    }
+
+    /// The hub takes a report's hash for the bundle that the agent holds, so it must never name an earlier one.
+    fn report(&self, key: &str) -> Option<Report> {
+        let bundle = self.loaded.get(key).map(|loaded| &loaded.bundle);
+        let current = self.reports.get(key).filter(|report| bundle.is_none_or(|bundle| bundle.hash == report.hash));
+        current.cloned().or_else(|| {
+            let on_cluster = self.inventory.owned_by(key).next().map(|(_, owner)| &owner.incarnation);
+            let incarnation = on_cluster.or(bundle.map(|bundle| &bundle.incarnation))?.clone();
+            Some(Report { key: key.to_owned(), incarnation, ..Default::default() })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send(state: &mut State, session: SessionId, key: &str, hash: &str) -> Report {
+        let bundle = Bundle { key: key.into(), incarnation: "i".into(), hash: hash.into(), ..Default::default() };
+        state.receive(session, HubUpdate { bundles: vec![bundle], released: vec![] });
+        let applied = report::State::Applied.into();
+        Report { key: key.into(), incarnation: "i".into(), hash: hash.into(), state: applied, ..Default::default() }
+    }
+
+    #[test]
+    fn the_hub_hears_only_the_newest_report_and_only_once() {
+        let mut state = State::new("agent".into());
+        let session = state.begin_session();
+        assert!(state.next_update(session).unwrap().listed);
+        let report = send(&mut state, session, "a", "1");
+        state.record(Report { message: "first".into(), ..report.clone() });
+        state.record(report.clone());
+        assert_eq!(state.next_update(session).unwrap().reports, std::slice::from_ref(&report));
+        state.record(report);
+        assert_eq!(state.next_update(session), None);
+    }
+
+    #[test]
+    fn a_new_session_lists_everything_in_bounded_messages_and_silences_the_old_one() {
+        let mut state = State::new("agent".into());
+        let old = state.begin_session();
+        for index in 0..1000 {
+            let report = send(&mut state, old, &index.to_string(), "1");
+            state.record(Report { message: "x".repeat(1000), ..report });
+        }
+        let new = state.begin_session();
+        send(&mut state, old, "late", "1");
+        assert!(state.loaded("late").is_none() && state.next_update(old).is_none() && !state.end_session(old));
+
+        let updates: Vec<_> = std::iter::from_fn(|| state.next_update(new)).collect();
+        assert_eq!(updates.iter().map(|update| update.reports.len()).sum::<usize>(), 1000);
+        assert_eq!(updates.iter().map(|update| update.listed).collect::<Vec<_>>(), [false, false, false, true]);
+    }
+
+    #[test]
+    fn a_listing_never_names_a_bundle_that_was_replaced() {
+        let mut state = State::new("agent".into());
+        let session = state.begin_session();
+        let report = send(&mut state, session, "a", "1");
+        state.record(report);
+        send(&mut state, session, "a", "2");
+        let session = state.begin_session();
+        assert_eq!(state.next_update(session).unwrap().reports[0].hash, "");
+    }
+}

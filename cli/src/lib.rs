@@ -1,0 +1,80 @@
+//! Nave's command line. It also holds the hub and the agent, so that installing it alone is enough for the sandbox.
+
+mod cluster;
+mod console;
+mod terminal;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use kube::Client;
+use nave_common::{client::Target, process};
+
+/// Runs VMs and networks across many Kubernetes clusters, from one hub.
+#[derive(Parser)]
+#[command(name = "nave", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+struct Connection {
+    #[command(flatten)]
+    target: Target,
+    /// Namespace on the hub [default: the context's]
+    #[arg(short, long, global = true, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Use the sandbox in its default folder
+    #[arg(long, global = true, conflicts_with = "kubeconfig")]
+    sandbox: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a hub and two clusters on this machine
+    #[command(subcommand)]
+    Sandbox(nave_sandbox::Command),
+    /// Attach to the serial console of a VM. Ctrl-] leaves
+    Console(console::Arguments),
+    /// Manage enrolled clusters
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+    #[command(subcommand, hide = true)]
+    Hub(nave_hub::Command),
+    #[command(hide = true)]
+    Agent(nave_agent::Settings),
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { command, connection } = Arguments::parse();
+    process::run(async {
+        match command {
+            Command::Sandbox(command) => nave_sandbox::run(command).await,
+            Command::Console(arguments) => console::run(connection.client().await?, arguments).await,
+            Command::Cluster(command) => cluster::run(connection.client().await?, command).await,
+            Command::Hub(command) => nave_hub::run(connection.target, command).await,
+            Command::Agent(settings) => nave_agent::run(connection.target, settings).await,
+        }
+    })
+}
+
+impl Connection {
+    /// A client whose default namespace is the chosen one.
+    async fn client(mut self) -> Result<Client> {
+        if self.sandbox {
+            let layout = nave_sandbox::Layout::new(nave_sandbox::default_dir()?);
+            layout.settings()?;
+            self.target.kubeconfig = Some(layout.kubeconfig());
+        }
+        let mut config = self.target.config().await?;
+        if let Some(namespace) = self.namespace {
+            config.default_namespace = namespace;
+        }
+        nave_common::client::from_config(config)
+    }
+}

@@ -1,0 +1,5 @@
+//! The `nave` command.
+
+fn main() -> std::process::ExitCode {
+    nave::main()
+}

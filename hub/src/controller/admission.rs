@@ -1,0 +1,94 @@
+//! The webhook that guards the marks on hub objects, which a CRD's own rules cannot see.
+//!
+//! It only refuses early and clearly. Plans check the same things again before anything is sent.
+
+use anyhow::Result;
+use http::StatusCode;
+use k8s_openapi::{ByteString, api::admissionregistration::v1::ValidatingWebhookConfiguration};
+use kube::{
+    Api, Client,
+    api::{DynamicObject, ObjectMeta, Patch, PatchParams},
+    core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+};
+use nave_common::{
+    client::describe,
+    serve::{self, Request, Response},
+};
+use nave_crds::{WorkloadCluster, marks};
+use serde_json::json;
+
+use super::world::{Claim, annotation, label};
+use crate::{key::Kind, names::WEBHOOK_CONFIGURATION};
+
+/// Makes the API server trust this hub's controllers.
+pub async fn publish_ca(client: &Client, ca: &str) -> Result<()> {
+    let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
+    let bundle = ByteString(ca.into());
+    let webhooks = api.get(WEBHOOK_CONFIGURATION).await?.webhooks.into_iter().flatten();
+    let stale = webhooks.filter(|webhook| webhook.client_config.ca_bundle.as_ref() != Some(&bundle));
+    let patches: Vec<_> =
+        stale.map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}})).collect();
+    if !patches.is_empty() {
+        api.patch(WEBHOOK_CONFIGURATION, &PatchParams::default(), &Patch::Strategic(json!({"webhooks": patches})))
+            .await?;
+    }
+    Ok(())
+}
+
+pub async fn answer(client: Client, request: Request) -> Response {
+    let review = serve::read_json::<AdmissionReview<DynamicObject>>(request).await;
+    let Ok(Some(request)) = review.map(|review| review.request) else {
+        return serve::failure(StatusCode::BAD_REQUEST, "the body is not an AdmissionReview");
+    };
+    let allowed = AdmissionResponse::from(&request);
+    let response = match judge(&client, &request).await {
+        Ok(()) => allowed,
+        Err(objection) => allowed.deny(objection),
+    };
+    serve::json(StatusCode::OK, &response.into_review())
+}
+
+async fn judge(client: &Client, request: &AdmissionRequest<DynamicObject>) -> Result<(), String> {
+    let (Some(kind), Some(new)) = (Kind::parse(&request.kind.kind), &request.object) else { return Ok(()) };
+    let new = &new.metadata;
+    if let Some(old) = request.old_object.as_ref().filter(|old| Claim::stored(kind, &old.metadata).is_some()) {
+        return unchanged(&old.metadata, new);
+    }
+    well_formed(new)?;
+    let Some(Claim { tenant, cluster: Some(name), .. }) = Claim::stored(kind, new) else { return Ok(()) };
+    // A cluster that is merely missing may be next in the same restore.
+    let cluster = Api::<WorkloadCluster>::all(client.clone()).get_opt(&name).await.map_err(|error| describe(&error))?;
+    match cluster
+        .is_none_or(|cluster| cluster.spec.is_open_to(request.namespace.as_deref().unwrap_or_default(), &tenant))
+    {
+        true => Ok(()),
+        false => Err(format!("metadata.labels[{}]: cluster {name} is not open to tenant {tenant}", marks::CLUSTER)),
+    }
+}
+
+fn unchanged(old: &ObjectMeta, new: &ObjectMeta) -> Result<(), String> {
+    let annotations = [marks::INCARNATION, marks::PROVISIONER, marks::TENANT]
+        .map(|name| ("annotations", name, annotation(old, name), annotation(new, name)));
+    let cluster = ("labels", marks::CLUSTER, label(old, marks::CLUSTER), label(new, marks::CLUSTER));
+    match annotations.into_iter().chain([cluster]).find(|(.., old, new)| old != new) {
+        None => Ok(()),
+        Some((map, name, old, _)) => Err(format!(
+            "metadata.{map}[{name}] is fixed for the life of the object, and must stay {}",
+            old.unwrap_or("unset")
+        )),
+    }
+}
+
+fn well_formed(meta: &ObjectMeta) -> Result<(), String> {
+    let is_incarnation = |text: &str| text.len() == 32 && text.bytes().all(|c| c.is_ascii_hexdigit());
+    if !annotation(meta, marks::INCARNATION).is_none_or(is_incarnation) {
+        return Err(format!(
+            "metadata.annotations[{}] is not a value that Nave made: leave it out",
+            marks::INCARNATION
+        ));
+    }
+    if annotation(meta, marks::PROVISIONER).is_some_and(|name| name != marks::NATIVE) {
+        return Err(format!("metadata.annotations[{}] must be {}", marks::PROVISIONER, marks::NATIVE));
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Where an instance goes, and whether what it names is its tenant's to use.
+
+use std::collections::BTreeSet;
+
+use nave_crds::{ComputeInstance, SecurityGroup, Subnet, Tenant, marks};
+
+use crate::{
+    controller::{
+        plan::{Obstacle, lifecycle::Home, references, some_of},
+        world::{Claim, Snapshot, Watched, label},
+    },
+    key::{Key, Kind},
+};
+
+/// The Subnet or Tenant in whose namespace the VM lives.
+pub fn parent(instance: &ComputeInstance, tenant: &str) -> Key {
+    match instance.spec.network_attachments.first() {
+        Some(attachment) => instance.key().beside(Kind::Subnet, &attachment.subnet_ref),
+        None => instance.key().beside(Kind::Tenant, tenant),
+    }
+}
+
+pub fn settle(instance: &ComputeInstance, view: &Snapshot<'_>) -> Result<Home, Obstacle> {
+    let tenant = references::tenant(&instance.metadata, view)?;
+    let parent = parent(instance, &tenant);
+    let observed = if parent.kind == Kind::Subnet {
+        let subnet = references::staying(references::owned::<Subnet>(&parent, &tenant, view)?)?;
+        references::staying(references::network(&parent, &subnet.spec.virtual_network, &tenant, view)?)?;
+        subnet.status.as_ref().map(|status| &status.network.observed)
+    } else {
+        references::owned::<Tenant>(&parent, &tenant, view)?.status.as_ref().map(|status| &status.observed)
+    };
+    let cluster = view.claim(&parent).and_then(|claim| claim.cluster.clone());
+    let cluster = cluster.filter(|_| observed.is_some_and(|observed| observed.is_true("Ready")));
+    let cluster = cluster.ok_or_else(|| references::not_ready(&parent))?;
+    on_cluster(label(&instance.metadata, marks::CLUSTER), &parent, &cluster)?;
+    if let Some(Err(obstacle)) = groups(instance, &tenant, view).into_iter().find(Result::is_err) {
+        return Err(obstacle);
+    }
+    gpu_is_permitted(instance, &cluster, view)?;
+    Ok(Home { tenant, cluster: Some(cluster) })
+}
+
+/// Whether the namespace that a claimed instance renders into is still its tenant's, on its cluster.
+pub fn is_at_home(instance: &ComputeInstance, claim: &Claim, view: &Snapshot<'_>) -> Result<(), Obstacle> {
+    let parent = parent(instance, &claim.tenant);
+    match parent.kind {
+        Kind::Subnet => references::owned::<Subnet>(&parent, &claim.tenant, view).map(drop)?,
+        _ => references::owned::<Tenant>(&parent, &claim.tenant, view).map(drop)?,
+    }
+    let cluster = view.claim(&parent).and_then(|claim| claim.cluster.as_deref()).unwrap_or_default();
+    on_cluster(claim.cluster.as_deref(), &parent, cluster)
+}
+
+fn on_cluster(asked: Option<&str>, parent: &Key, cluster: &str) -> Result<(), Obstacle> {
+    let Some(asked) = asked.filter(|asked| *asked != cluster) else { return Ok(()) };
+    let Key { kind, name, .. } = parent;
+    let message = format!(
+        "the label {} names {asked}, but an instance follows {kind} {name}, which is on {cluster}",
+        marks::CLUSTER
+    );
+    Err(Obstacle::stalled("OtherCluster", message))
+}
+
+/// Only the first attachment has an interface, so the groups of the others would open it to no purpose.
+pub fn group_names(instance: &ComputeInstance) -> BTreeSet<&str> {
+    let attachment = instance.spec.network_attachments.first();
+    attachment.into_iter().flat_map(|first| &first.security_group_refs).map(String::as_str).collect()
+}
+
+/// Each group that the instance names, or why it cannot be used.
+pub fn groups<'a>(
+    instance: &ComputeInstance,
+    tenant: &str,
+    view: &Snapshot<'a>,
+) -> Vec<Result<&'a SecurityGroup, Obstacle>> {
+    let parent = parent(instance, tenant);
+    let resolve = |name: &str| {
+        let group = references::owned::<SecurityGroup>(&parent.beside(Kind::SecurityGroup, name), tenant, view)?;
+        let subnet = references::owned::<Subnet>(&parent, tenant, view)?;
+        let network = |reference| references::network(&parent, reference, tenant, view).map(Watched::key);
+        let (theirs, ours) = (&references::staying(group)?.spec.virtual_network, &subnet.spec.virtual_network);
+        if theirs == ours || network(theirs)? == network(ours)? {
+            return Ok(group);
+        }
+        let message = format!("SecurityGroup {name} is for another network than that of Subnet {}", parent.name);
+        Err(Obstacle::stalled("OtherNetwork", message))
+    };
+    group_names(instance).into_iter().map(resolve).collect()
+}
+
+/// A tenant's wish never changes what a cluster lets VMs reach: its administrator permits the device.
+fn gpu_is_permitted(instance: &ComputeInstance, cluster: &str, view: &Snapshot<'_>) -> Result<(), Obstacle> {
+    let Some(gpu) = &instance.spec.gpu else { return Ok(()) };
+    let status = view.cluster(cluster).and_then(|cluster| cluster.status.as_ref());
+    let devices = status.map_or(&[][..], |status| &status.host_devices);
+    if devices.iter().any(|device| {
+        device.resource_name == gpu.resource_name && device.selector.eq_ignore_ascii_case(&gpu.pci_device_selector)
+    }) {
+        return Ok(());
+    }
+    let permitted = devices.iter().map(|device| format!("{} as {}", device.selector, device.resource_name));
+    let message = format!(
+        "KubeVirt on cluster {cluster} does not permit {} as {}; it permits: {}",
+        gpu.pci_device_selector,
+        gpu.resource_name,
+        some_of(permitted, 8, ", ").unwrap_or_else(|| "no device".into()),
+    );
+    Err(Obstacle::stalled("GPUNotPermitted", message))
+}

@@ -1,0 +1,70 @@
+//! The plans of each kind. Domains read one snapshot and never import each other.
+
+mod compute;
+mod fleet;
+mod network;
+mod tenant;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{
+    plan::{Conditions, Notice, Obstacle, Plan, Write, lifecycle, notices},
+    world::{Body, Delivery, SecretName, Snapshot, Unreadable, World},
+};
+use crate::key::Key;
+
+/// What is left of a plan for the shell to do.
+pub struct Effects {
+    pub write: Option<Write>,
+    pub notices: Vec<Notice>,
+    pub wake: Option<Duration>,
+}
+
+/// Plans one key and applies to the world what needs no I/O. Or names the Secrets that must be loaded first.
+pub fn advance(
+    world: &mut World,
+    key: &Key,
+    now: Timestamp,
+    new_incarnation: impl FnOnce() -> String,
+) -> Result<Effects, Vec<SecretName>> {
+    let view = Snapshot::new(world, now);
+    let entry = world.entry(key);
+    let version = entry.map_or(0, |entry| entry.version);
+    let plan = match entry.map(|entry| &entry.body) {
+        None => Plan::default(),
+        Some(Body::Unreadable(object)) => unreadable(object, now),
+        Some(Body::WorkloadCluster(cluster)) => fleet::plan(cluster, &view),
+        Some(Body::Tenant(tenant)) => lifecycle::plan(&**tenant, &view, new_incarnation),
+        Some(Body::VirtualNetwork(network)) => lifecycle::plan(&**network, &view, new_incarnation),
+        Some(Body::Subnet(subnet)) => lifecycle::plan(&**subnet, &view, new_incarnation),
+        Some(Body::SecurityGroup(group)) => lifecycle::plan(&**group, &view, new_incarnation),
+        Some(Body::ComputeInstance(instance)) => lifecycle::plan(&**instance, &view, new_incarnation),
+    };
+    let (reads, unloaded) = view.finish();
+    world.note_reads(key, reads);
+    if !unloaded.is_empty() {
+        return Err(unloaded);
+    }
+    if let Some(claim) = plan.claim {
+        world.reserve(key, claim);
+    }
+    world.deliver(key, plan.delivery);
+    Ok(Effects { write: plan.write.map(|write| write.only_at(version)), notices: plan.notices, wake: plan.wake })
+}
+
+fn unreadable(object: &Unreadable, now: Timestamp) -> Plan {
+    let mut observed = object.observed.clone();
+    let message =
+        format!("Nave cannot read this object, and changes nothing for it until it is mended: {}", object.error);
+    Conditions::of(&mut observed, &object.meta, now).summarise(&Err(Obstacle::stalled("Unreadable", message)));
+    Plan {
+        delivery: Delivery::Unchanged,
+        write: Write::status(Some(&object.observed), &observed),
+        notices: notices(&object.observed, &observed),
+        ..Default::default()
+    }
+}

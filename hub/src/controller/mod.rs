@@ -1,0 +1,160 @@
+//! The controller. `watch` fills the `world`; `domains` plan from it, without I/O; `write` and `sync` carry plans out.
+
+mod admission;
+mod authority;
+mod definitions;
+mod domains;
+mod exposure;
+mod fixtures;
+mod lease;
+mod plan;
+mod sync;
+mod watch;
+mod world;
+mod write;
+
+use std::{collections::HashMap, net::SocketAddr, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use k8s_openapi::{api::core::v1::Event, jiff::Timestamp};
+use kube::Client;
+use nave_common::{
+    client::patiently,
+    process::Tasks,
+    queue::Queue,
+    serve::{self, Readiness},
+    watch::Progress,
+};
+use nave_link::Address;
+use parking_lot::Mutex;
+use tokio::{net::TcpListener, sync::mpsc};
+use tokio_util::sync::CancellationToken;
+
+use self::{authority::Authority, lease::Election, world::World};
+use crate::{
+    key::{Key, Kind},
+    names::{CA_SECRET, NAMESPACE},
+};
+
+/// Keys that are planned and written at once.
+const WORKERS: usize = 16;
+const WAITING_EVENTS: usize = 1024;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Settings {
+    /// Where to serve sync, while leading
+    #[arg(long, default_value = "0.0.0.0:7444", value_name = "ADDRESS")]
+    sync_listen: SocketAddr,
+    /// The host:port at which gateways reach this replica's sync port. No two replicas may give the same
+    #[arg(long, value_name = "ADDRESS")]
+    sync_advertise: Address,
+    /// Where to serve the admission webhook
+    #[arg(long, default_value = "0.0.0.0:9443", value_name = "ADDRESS")]
+    webhook_listen: SocketAddr,
+    /// Where to serve /livez and /readyz
+    #[arg(long, default_value = "0.0.0.0:8081", value_name = "ADDRESS")]
+    health_listen: SocketAddr,
+}
+
+/// What exists only while this replica holds the lease. Its world is listed after that, so it is never older.
+struct Leader {
+    client: Client,
+    authority: Arc<Authority>,
+    world: Mutex<World>,
+    queue: Arc<Queue<Key>>,
+    progress: HashMap<Kind, Progress>,
+    events: mpsc::Sender<Event>,
+}
+
+impl Leader {
+    /// Changes the world, and queues the keys that this made due.
+    fn update<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
+        let mut world = self.world.lock();
+        let result = change(&mut world);
+        self.queue.mark(world.take_due());
+        result
+    }
+}
+
+pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken) -> Result<()> {
+    let is_unspecified = settings.sync_advertise.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_unspecified());
+    ensure!(!is_unspecified, "--sync-advertise must be this replica's own address");
+    let mut tasks = Tasks::default();
+    let readiness = Readiness::default();
+    let sync_listener = serve::listen(settings.sync_listen, "sync").await?;
+    let webhook_listener = serve::listen(settings.webhook_listen, "admission").await?;
+    tasks.spawn("health probes", readiness.clone().serve(serve::listen(settings.health_listen, "probes").await?));
+
+    let preparing = patiently(async || prepare(&client).await);
+    let Some(prepared) = shutdown.run_until_cancelled(preparing).await else { return Ok(()) };
+    let authority = Arc::new(prepared?);
+    let (serving, reviewer) = (authority.clone(), client.clone());
+    let answer = move |request, _| admission::answer(reviewer.clone(), request);
+    tasks.spawn("admission", serve::https(webhook_listener, move || serving.serving(), answer));
+    tasks.spawn("renewal", renew(authority.clone()));
+    readiness.set(true);
+
+    let mut election = Election::new(&client, settings.sync_advertise.to_string());
+    tokio::select! {
+        () = election.win() => {}
+        () = shutdown.cancelled() => return Ok(()),
+        error = tasks.failure() => return Err(error),
+    }
+    tokio::select! {
+        biased;
+        lost = election.hold() => return Err(lost),
+        error = tasks.failure() => return Err(error),
+        led = lead(client, authority, sync_listener, shutdown) => led?,
+    }
+    election.resign().await;
+    Ok(())
+}
+
+/// What every replica does before it asks for the lease.
+async fn prepare(client: &Client) -> Result<Authority> {
+    definitions::register(client).await?;
+    let authority = Authority::open(client).await;
+    let authority = authority.with_context(|| format!("cannot open the CA in the Secret {NAMESPACE}/{CA_SECRET}"))?;
+    admission::publish_ca(client, authority.certificate()).await.context("cannot set the webhook's caBundle")?;
+    Ok(authority)
+}
+
+async fn renew(authority: Arc<Authority>) {
+    loop {
+        tokio::time::sleep(authority::RENEWAL_CHECK).await;
+        if let Err(error) = authority.renew_serving() {
+            tracing::warn!("cannot renew the serving certificate: {error}");
+        }
+    }
+}
+
+/// Returns after `shutdown`, once the writes in flight have finished.
+async fn lead(
+    client: Client,
+    authority: Arc<Authority>,
+    listener: TcpListener,
+    shutdown: CancellationToken,
+) -> Result<()> {
+    let mut tasks = Tasks::default();
+    let (events, waiting_events) = mpsc::channel(WAITING_EVENTS);
+    tasks.spawn("events", write::publish_events(client.clone(), waiting_events));
+    let leader = Arc::new(Leader {
+        client,
+        authority,
+        world: Mutex::new(World::new(Timestamp::now())),
+        queue: Arc::default(),
+        progress: Kind::ALL.map(|kind| (kind, Progress::default())).into(),
+        events,
+    });
+    let listed = watch::start(&leader, &mut tasks);
+    let reconciling = async {
+        if shutdown.run_until_cancelled(listed).await.is_some() {
+            let working = leader.queue.clone().work(WORKERS, shutdown.clone(), |key| write::turn(leader.clone(), key));
+            tokio::select! { () = working => {}, () = sync::serve(leader.clone(), listener) => {} }
+        }
+    };
+    tokio::select! {
+        _ = futures::future::join(reconciling, fixtures::keep(leader.clone(), shutdown.clone())) => Ok(()),
+        error = tasks.failure() => Err(error),
+    }
+}

@@ -1,0 +1,60 @@
+//! What the domains share: the shape of a plan, and the rules that hold for every kind. All of it is pure.
+
+pub mod bundle;
+mod conditions;
+pub mod lifecycle;
+pub mod placement;
+pub mod references;
+pub mod rules;
+pub mod segment;
+pub mod storage;
+
+use std::time::Duration;
+
+use nave_common::compare::merge_patch;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub use self::conditions::{Conditions, Notice, Obstacle, Severity, notices};
+use super::world::{Claim, Delivery};
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub delivery: Delivery,
+    /// The claim that `write` stores.
+    pub claim: Option<Claim>,
+    pub write: Option<Write>,
+    /// Events to record once the write has succeeded.
+    pub notices: Vec<Notice>,
+    pub wake: Option<Duration>,
+}
+
+/// A JSON merge patch, so what others wrote stays.
+#[derive(Debug)]
+pub enum Write {
+    Object(Value),
+    Status(Value),
+}
+
+impl Write {
+    /// None when nothing differs.
+    pub fn status<S: Serialize + Default>(old: Option<&S>, new: &S) -> Option<Self> {
+        let (old, new) = (json!(old.unwrap_or(&S::default())), json!(new));
+        (old != new).then(|| Self::Status(json!({"status": merge_patch(&old, &new)})))
+    }
+
+    /// Makes the write fail if the object has changed since it was planned from.
+    pub fn only_at(mut self, version: u64) -> Self {
+        let (Self::Object(patch) | Self::Status(patch)) = &mut self;
+        patch["metadata"]["resourceVersion"] = json!(version.to_string());
+        self
+    }
+}
+
+/// The first few of some names, for a message that must stay short.
+pub fn some_of(names: impl IntoIterator<Item = impl AsRef<str>>, most: usize, separator: &str) -> Option<String> {
+    let mut names = names.into_iter();
+    let first: Vec<String> = names.by_ref().take(most).map(|name| name.as_ref().to_owned()).collect();
+    let more = if names.next().is_some() { " and more" } else { "" };
+    (!first.is_empty()).then(|| first.join(separator) + more)
+}

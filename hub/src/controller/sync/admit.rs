@@ -1,0 +1,112 @@
+//! Who gets an agent's certificate.
+
+use k8s_openapi::jiff::Timestamp;
+use nave_crds::cluster::{Identity, WorkloadClusterSpec};
+use nave_link::tls::sha256;
+use nave_proto::EnrolRequest;
+
+/// The identity to store first, if it is new, or why the caller is refused. A caller who has neither the secret nor
+/// the key learns nothing, not even whether the cluster exists.
+pub fn admit(
+    spec: Option<&WorkloadClusterSpec>,
+    request: &EnrolRequest,
+    key_sha256: &str,
+    now: Timestamp,
+) -> Result<Option<Identity>, String> {
+    let name = &request.cluster;
+    let renew = format!("get a new one with `nave cluster token {name}`");
+    let wrong = || match request.secret.is_empty() {
+        true => format!("its key is not the one registered for cluster {name}: it needs a new join token"),
+        false => format!("the join token is wrong, or was replaced: {renew}"),
+    };
+    let spec = spec.ok_or_else(wrong)?;
+    let hash = sha256(request.secret.as_bytes());
+    let join = spec.join.as_ref().filter(|join| !request.secret.is_empty() && join.secret_sha256 == hash);
+    let is_used = spec.identity.as_ref().is_some_and(|identity| identity.joined_with == hash);
+    let is_elsewhere = spec.identity.as_ref().is_some_and(|identity| identity.cluster_uid != request.cluster_uid);
+    let elsewhere = || {
+        format!(
+            "cluster {name} was enrolled from another Kubernetes cluster: if that one is gone for good, \
+             remove spec.identity from the WorkloadCluster"
+        )
+    };
+
+    // A renewal, or an enrolment whose answer was lost.
+    if spec.registered_key() == Some(key_sha256) {
+        return if is_elsewhere { Err(elsewhere()) } else { Ok(None) };
+    }
+    match join {
+        _ if is_used => Err(format!("the join token has been used already: {renew}")),
+        None => Err(wrong()),
+        Some(join) if now > join.expires_at.0 => {
+            Err(format!("the join token expired at {}: {renew}", join.expires_at.0))
+        }
+        Some(_) if spec.revoked == Some(true) => {
+            Err(format!("cluster {name} is revoked, and so is its token: {renew}"))
+        }
+        Some(_) if is_elsewhere => Err(elsewhere()),
+        Some(_) => Ok(Some(Identity {
+            key_sha256: Some(key_sha256.to_owned()),
+            cluster_uid: request.cluster_uid.clone(),
+            joined_with: hash,
+        })),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+    use nave_crds::cluster::Join;
+
+    use super::*;
+
+    fn offering(secret: &str) -> WorkloadClusterSpec {
+        let join =
+            Join { secret_sha256: sha256(secret.as_bytes()), expires_at: Time(Timestamp::from_second(100).unwrap()) };
+        WorkloadClusterSpec { join: Some(join), ..Default::default() }
+    }
+
+    fn ask(
+        spec: &WorkloadClusterSpec,
+        secret: &str,
+        key: &str,
+        uid: &str,
+        now: i64,
+    ) -> Result<Option<Identity>, String> {
+        let request = EnrolRequest {
+            cluster: "east".into(),
+            secret: secret.into(),
+            cluster_uid: uid.into(),
+            ..Default::default()
+        };
+        admit(Some(spec), &request, key, Timestamp::from_second(now).unwrap())
+    }
+
+    #[test]
+    fn a_token_works_once_but_the_same_key_may_ask_again_at_any_time() {
+        let mut spec = offering("s");
+        spec.identity = ask(&spec, "s", "key", "uid", 50).unwrap();
+        assert_eq!(spec.registered_key(), Some("key"));
+        assert_eq!(ask(&spec, "s", "key", "uid", 999), Ok(None));
+        assert_eq!(ask(&spec, "", "key", "uid", 999), Ok(None));
+        assert!(ask(&spec, "s", "other key", "uid", 50).unwrap_err().contains("used already"));
+        assert!(ask(&spec, "", "other key", "uid", 50).unwrap_err().contains("not the one registered"));
+        assert!(ask(&spec, "", "key", "other uid", 50).unwrap_err().contains("another Kubernetes cluster"));
+    }
+
+    #[test]
+    fn each_refusal_names_its_cause() {
+        let spec = offering("s");
+        assert!(ask(&spec, "guess", "key", "uid", 50).unwrap_err().contains("is wrong"));
+        assert!(ask(&spec, "s", "key", "uid", 101).unwrap_err().contains("expired at 1970-01-01T00:01:40Z"));
+        assert!(ask(&offering(""), "", "key", "uid", 50).is_err());
+
+        let identity = ask(&spec, "s", "key", "uid", 50).unwrap();
+        let revoked = WorkloadClusterSpec { identity: identity.clone(), revoked: Some(true), ..offering("new") };
+        assert!(ask(&revoked, "", "key", "uid", 50).is_err());
+        assert!(ask(&revoked, "new", "key 2", "uid", 50).unwrap_err().contains("revoked"));
+        let reissued = WorkloadClusterSpec { identity, ..offering("new") };
+        assert!(ask(&reissued, "new", "key 2", "other uid", 50).unwrap_err().contains("another Kubernetes cluster"));
+        assert!(ask(&reissued, "new", "key 2", "uid", 50).unwrap().is_some());
+    }
+}

@@ -1,0 +1,153 @@
+//! One hub object as the controller holds it.
+
+use kube::api::{DynamicObject, ObjectMeta};
+use nave_crds::{
+    ComputeInstance, SecurityGroup, Subnet, Tenant, VirtualNetwork, WorkloadCluster, marks, status::Observed,
+};
+use serde::Deserialize;
+
+use super::Topic;
+use crate::key::{Key, Kind};
+
+/// What is fixed for an object before anything is sent for it. One write stores it, with the finalizer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub incarnation: String,
+    pub tenant: String,
+    /// None for the kinds that are not placed.
+    pub cluster: Option<String>,
+}
+
+impl Claim {
+    pub fn stored(kind: Kind, meta: &ObjectMeta) -> Option<Self> {
+        annotation(meta, marks::PROVISIONER).filter(|name| *name == marks::NATIVE)?;
+        Some(Self {
+            incarnation: annotation(meta, marks::INCARNATION)?.to_owned(),
+            tenant: if kind == Kind::Tenant { meta.name.clone()? } else { annotation(meta, marks::TENANT)?.to_owned() },
+            cluster: if kind.is_placed() { Some(label(meta, marks::CLUSTER)?.to_owned()) } else { None },
+        })
+    }
+}
+
+pub fn annotation<'a>(meta: &'a ObjectMeta, name: &str) -> Option<&'a str> {
+    meta.annotations.as_ref()?.get(name).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+pub fn label<'a>(meta: &'a ObjectMeta, name: &str) -> Option<&'a str> {
+    meta.labels.as_ref()?.get(name).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+/// A kind that the controller watches.
+pub trait Watched: kube::Resource + Sized {
+    const KIND: Kind;
+
+    fn within(body: &Body) -> Option<&Self>;
+
+    fn key(&self) -> Key {
+        Key::of(Self::KIND, self.meta())
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.meta().deletion_timestamp.is_some()
+    }
+}
+
+pub struct Unreadable {
+    pub meta: ObjectMeta,
+    pub observed: Observed,
+    pub error: String,
+}
+
+macro_rules! bodies {
+    ($($kind:ident),*) => {
+        pub enum Body {
+            $($kind(Box<$kind>),)*
+            Unreadable(Box<Unreadable>),
+        }
+
+        impl Body {
+            fn parse(kind: Kind, object: &DynamicObject) -> serde_json::Result<Self> {
+                let whole = serde_json::to_value(object)?;
+                Ok(match kind { $(Kind::$kind => Self::$kind(serde_json::from_value(whole)?),)* })
+            }
+
+            pub fn meta(&self) -> &ObjectMeta {
+                match self {
+                    $(Self::$kind(object) => &object.metadata,)*
+                    Self::Unreadable(object) => &object.meta,
+                }
+            }
+        }
+
+        $(impl Watched for $kind {
+            const KIND: Kind = Kind::$kind;
+
+            fn within(body: &Body) -> Option<&Self> {
+                match body {
+                    Body::$kind(object) => Some(object),
+                    _ => None,
+                }
+            }
+        })*
+    };
+}
+bodies!(WorkloadCluster, Tenant, VirtualNetwork, Subnet, SecurityGroup, ComputeInstance);
+
+pub struct Entry {
+    pub key: Key,
+    pub version: u64,
+    pub body: Body,
+    /// The stored claim, or one that is being written. Others must reckon with both. That write names this version,
+    /// so by the time the entry is replaced it has either happened or never can.
+    pub claim: Option<Claim>,
+}
+
+impl Entry {
+    /// Never fails: an object that does not parse must not stop the others.
+    pub fn new(kind: Kind, mut object: DynamicObject) -> Self {
+        if let Some(annotations) = &mut object.metadata.annotations {
+            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        }
+        let body = Body::parse(kind, &object).unwrap_or_else(|error| {
+            let observed = Observed::deserialize(&object.data["status"]).unwrap_or_default();
+            Body::Unreadable(Box::new(Unreadable { meta: object.metadata.clone(), observed, error: error.to_string() }))
+        });
+        Self {
+            key: Key::of(kind, &object.metadata),
+            version: nave_common::watch::version_of(&object),
+            claim: Claim::stored(kind, &object.metadata),
+            body,
+        }
+    }
+
+    /// The sets that this object is a member of.
+    pub fn sets(&self) -> Vec<Topic> {
+        let namespace = || self.key.namespace.clone();
+        let mut sets = Vec::new();
+        match (self.key.kind, &self.body) {
+            (Kind::WorkloadCluster, _) => sets.push(Topic::Clusters),
+            (Kind::Tenant, _) => sets.push(Topic::Tenants(namespace())),
+            (Kind::VirtualNetwork, body) => sets.extend(
+                label(body.meta(), marks::NETWORK_UUID).map(|uuid| Topic::NetworksWithUuid(namespace(), uuid.into())),
+            ),
+            (_, Body::Subnet(subnet)) => {
+                sets.push(Topic::SubnetsNaming(namespace(), subnet.spec.virtual_network.clone()))
+            }
+            _ => {}
+        }
+        if let (Kind::ComputeInstance, Some(claim)) = (self.key.kind, &self.claim) {
+            sets.push(Topic::InstancesOf(self.key.beside(Kind::Tenant, &claim.tenant)));
+            let attachment = ComputeInstance::within(&self.body).and_then(|vm| vm.spec.network_attachments.first());
+            sets.extend(attachment.map(|first| {
+                Topic::InstancesOn(self.key.beside(Kind::Subnet, &first.subnet_ref), claim.tenant.clone())
+            }));
+        }
+        sets
+    }
+
+    /// The cluster of an instance, and the memory in GiB that it takes there.
+    pub fn load(&self) -> Option<(&str, i64)> {
+        let cluster = self.claim.as_ref()?.cluster.as_deref()?;
+        Some((cluster, ComputeInstance::within(&self.body)?.spec.memory_gib.into()))
+    }
+}

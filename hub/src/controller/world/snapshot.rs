@@ -1,0 +1,96 @@
+//! The world as one plan sees it.
+
+use std::{cell::RefCell, collections::BTreeSet};
+
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
+use nave_crds::WorkloadCluster;
+use nave_proto::Report;
+
+use super::{Claim, Entry, SecretName, Topic, Watched, World};
+use crate::{controller::sync::Channel, key::Key};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    Connected,
+    /// Between connected and away: just lost, or just back. Plans wait, and write nothing because of it.
+    Unsettled,
+    Away,
+}
+
+pub struct Snapshot<'a> {
+    world: &'a World,
+    pub now: Timestamp,
+    reads: RefCell<BTreeSet<Topic>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(world: &'a World, now: Timestamp) -> Self {
+        Self { world, now, reads: RefCell::default() }
+    }
+
+    /// What was read, and which of it is a Secret that must be fetched before the plan counts.
+    pub fn finish(self) -> (BTreeSet<Topic>, Vec<SecretName>) {
+        let reads = self.reads.into_inner();
+        let unloaded = reads.iter().filter_map(|topic| match topic {
+            Topic::Secret(name) if self.world.secrets.get(name)?.content.is_none() => Some(name.clone()),
+            _ => None,
+        });
+        let unloaded = unloaded.collect();
+        (reads, unloaded)
+    }
+
+    pub fn entry(&self, key: &Key) -> Option<&'a Entry> {
+        self.reads.borrow_mut().insert(Topic::Object(key.clone()));
+        self.world.entries.get(key)
+    }
+
+    pub fn get<K: Watched>(&self, key: &Key) -> Option<&'a K> {
+        K::within(&self.entry(key)?.body)
+    }
+
+    pub fn claim(&self, key: &Key) -> Option<&'a Claim> {
+        self.entry(key)?.claim.as_ref()
+    }
+
+    /// In the order of their names.
+    pub fn members(&self, set: Topic) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let world = self.world;
+        let members = world.members.get(&set).filter_map(|key| world.entries.get(key));
+        self.reads.borrow_mut().insert(set);
+        members
+    }
+
+    pub fn secret(&self, namespace: &str, name: &str) -> Option<&'a Secret> {
+        let name = (namespace.to_owned(), name.to_owned());
+        let known = self.world.secrets.get(&name);
+        self.reads.borrow_mut().insert(Topic::Secret(name));
+        known?.content.as_deref()
+    }
+
+    pub fn cluster(&self, name: &str) -> Option<&'a WorkloadCluster> {
+        self.get(&Key::cluster(name))
+    }
+
+    /// A change in a channel makes due the cluster and the keys that it is about, so this notes no topic.
+    pub fn channel(&self, cluster: &str) -> Option<&'a Channel> {
+        self.world.channels.get(cluster)
+    }
+
+    pub fn report(&self, cluster: &str, key: &Key) -> Option<&'a Report> {
+        self.channel(cluster)?.report(&key.to_string())
+    }
+
+    pub fn presence(&self, cluster: &WorkloadCluster) -> Presence {
+        let is_live = self.channel(cluster.metadata.name.as_deref().unwrap_or_default()).is_some_and(Channel::is_live);
+        match (is_live, cluster.status.as_ref().is_some_and(|status| status.observed.is_true("Connected"))) {
+            (true, true) => Presence::Connected,
+            (false, false) => Presence::Away,
+            _ => Presence::Unsettled,
+        }
+    }
+
+    /// Only breaks ties in placement, so a change makes nothing due.
+    pub fn memory_taken(&self, cluster: &str) -> i64 {
+        self.world.memory_taken.get(cluster).copied().unwrap_or(0)
+    }
+}

@@ -1,0 +1,19 @@
+//! The hub's own objects. The roles in `deploy/` name them too.
+
+pub const NAMESPACE: &str = "nave-system";
+pub const LEADER_LEASE: &str = "nave-controller";
+/// Annotation on the leader's Lease: where gateways reach its sync service.
+pub const SYNC_ADDRESS: &str = "nave.dev/sync-address";
+pub const CA_SECRET: &str = "nave-ca";
+pub const GATEWAY_SECRET: &str = "nave-gateway-tls";
+pub const GATEWAY_SERVICE: &str = "nave-gateway";
+pub const WEBHOOK_SERVICE: &str = "nave-webhook";
+pub const WEBHOOK_CONFIGURATION: &str = "nave";
+pub const CONSOLE_GROUP: &str = "console.osac.openshift.io";
+pub const CONSOLE_VERSION: &str = "v1alpha1";
+
+/// The certificates and the key in a Secret of type `kubernetes.io/tls`.
+pub fn tls_pair(secret: &k8s_openapi::api::core::v1::Secret) -> Option<(&[u8], &[u8])> {
+    let data = secret.data.as_ref()?;
+    Some((&data.get("tls.crt")?.0, &data.get("tls.key")?.0))
+}

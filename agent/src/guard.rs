@@ -27,7 +27,12 @@ fn fault_of(object: &Object) -> Option<&'static str> {
     if !is_name(&object.name) || !is_placed {
         return Some("that is not a valid name");
     }
-    let Ok(manifest @ Value::Object(_)) = serde_json::from_slice(&object.manifest) else {
+    let initial = Some(&object.initial).filter(|initial| !initial.is_empty());
+    [&object.manifest].into_iter().chain(initial).find_map(|json| fault_in(kind, json))
+}
+
+fn fault_in(kind: Kind, json: &[u8]) -> Option<&'static str> {
+    let Ok(manifest @ Value::Object(_)) = serde_json::from_slice(json) else {
         return Some("its manifest is not a JSON object");
     };
     if kind == Kind::Secret && manifest.get("type").is_some_and(|name| name != "Opaque") {

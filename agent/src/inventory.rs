@@ -48,7 +48,7 @@ pub struct Live {
     pub restart: Option<RestartMark>,
     pub observation: Observation,
     /// The object without its status. As text it takes a tenth of the memory of a parsed tree.
-    pub json: Bytes,
+    json: Bytes,
 }
 
 impl Live {
@@ -71,6 +71,10 @@ impl Live {
             json: json.into_boxed_slice().into(),
             id,
         }
+    }
+
+    pub fn body(&self) -> serde_json::Value {
+        serde_json::from_slice(&self.json).unwrap_or_default()
     }
 }
 

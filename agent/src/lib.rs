@@ -69,7 +69,7 @@ pub async fn run(target: Target, settings: Settings) -> Result<()> {
     tasks.spawn("health probes", readiness.clone().serve(serve::listen(settings.health_listen, "probes").await?));
 
     let client = target.client().await?;
-    let introducing = patiently(async || introduce(&client).await);
+    let introducing = patiently(|| introduce(&client));
     let Some(introduced) = shutdown.run_until_cancelled(introducing).await else { return Ok(()) };
     let (user, cluster_uid) = introduced?;
     let agent = Arc::new(Agent {

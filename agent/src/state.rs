@@ -154,7 +154,6 @@ impl State {
         if self.is_current(id) {
             for key in update.released {
                 self.unload(&key);
-                self.reports.remove(&key);
                 self.tell(key);
             }
             update.bundles.into_iter().for_each(|bundle| self.load(bundle));
@@ -177,6 +176,8 @@ impl State {
     }
 
     fn unload(&mut self, key: &str) -> Option<Loaded> {
+        // The hub takes a report's hash for the bundle that the agent holds, so none may outlive its bundle.
+        self.reports.remove(key);
         let loaded = self.loaded.remove(key)?;
         for id in loaded.bundle.objects().map(ObjectId::of) {
             if self.named_by.get(&id).is_some_and(|namer| namer == key) {
@@ -199,11 +200,9 @@ impl State {
         }
     }
 
-    /// The hub takes a report's hash for the bundle that the agent holds, so it must never name an earlier one.
     fn report(&self, key: &str) -> Option<Report> {
         let bundle = self.loaded.get(key).map(|loaded| &loaded.bundle);
-        let current = self.reports.get(key).filter(|report| bundle.is_none_or(|bundle| bundle.hash == report.hash));
-        current.cloned().or_else(|| {
+        self.reports.get(key).cloned().or_else(|| {
             let on_cluster = self.inventory.owned_by(key).next().map(|(_, owner)| &owner.incarnation);
             let incarnation = on_cluster.or(bundle.map(|bundle| &bundle.incarnation))?.clone();
             Some(Report { key: key.to_owned(), incarnation, ..Default::default() })

@@ -112,7 +112,7 @@ pub fn refusal_code(error: &kube::Error) -> Option<u16> {
 }
 
 /// Repeats a step of start-up while the API server is away or overloaded. A refusal ends it.
-pub async fn patiently<T>(step: impl AsyncFn() -> Result<T>) -> Result<T> {
+pub async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -> Result<T> {
     let is_passing = |error: &kube::Error| refusal_code(error).is_none_or(|code| code == 429 || code >= 500);
     let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
     let mut trouble = Trouble::default();

@@ -112,7 +112,8 @@ pub struct WorkloadClusterStatus {
     pub transport: Option<String>,
     /// The agent's version.
     pub version: Option<String>,
-    /// Those that it has of `KubeVirt`, `CDI`, `UserDefinedNetwork`, `L2Bridge` and `PersistentIPAM`.
+    /// Those that it has of `KubeVirt`, `CDI`, `UserDefinedNetwork`, `L2Bridge` and `PersistentIPAM`,
+    /// which VMs need, and `ChosenMAC`, which lets a VM that is made again keep its MAC address.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub capabilities: Vec<String>,
     /// What its schedulable nodes offer in all.

@@ -42,6 +42,12 @@ rules:
   - apiGroups: [k8s.ovn.org]
     resources: [userdefinednetworks]
     verbs: [get, list, watch]
+  - apiGroups: [k8s.cni.cncf.io]
+    resources: [network-attachment-definitions]
+    verbs: [list, watch]
+  - apiGroups: [config.openshift.io]
+    resources: [networks]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

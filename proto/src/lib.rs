@@ -27,6 +27,8 @@ pub mod capability {
     pub const USER_DEFINED_NETWORK: &str = "UserDefinedNetwork";
     pub const L2_BRIDGE: &str = "L2Bridge";
     pub const PERSISTENT_IPAM: &str = "PersistentIPAM";
+    /// A VM may choose its MAC address on a primary network.
+    pub const CHOSEN_MAC: &str = "ChosenMAC";
     /// What a cluster needs to hold Nave's networks and VMs.
     pub const FOR_VMS: [&str; 5] = [KUBEVIRT, CDI, USER_DEFINED_NETWORK, L2_BRIDGE, PERSISTENT_IPAM];
 }

@@ -10,3 +10,5 @@ pub const INCARNATION: &str = "nave.dev/incarnation";
 pub const HASH: &str = "nave.dev/hash";
 /// Annotation on a VM: `<token>/<UID of the VMI that the token ends>`.
 pub const RESTART: &str = "nave.dev/restart";
+/// Annotation on a boot disk: the volumes and disks that were hot-plugged into its VM, in JSON.
+pub const HOT_PLUGGED: &str = "nave.dev/hot-plugged";

@@ -4,12 +4,18 @@ use nave_common::compare::{overlay, take_over};
 use nave_proto::{Bundle, Kind, Object, marks, object::Upkeep, reason};
 use serde_json::{Value, json};
 
-use super::view::{Action, Lookup, Step, Verdict, View};
+use super::{
+    hotplug,
+    view::{Action, Lookup, Step, Verdict, View},
+};
 use crate::{
     inventory::{Live, RestartMark},
     kinds::{ObjectId, resource_of},
     state::Loaded,
 };
+
+/// Without this, CDI answers the deletion of a disk's claim with a new, blank one. With it, the disk turns `Pending`.
+const PREPOPULATED: &str = "cdi.kubevirt.io/storage.prePopulated";
 
 enum Need {
     Nothing,
@@ -66,21 +72,28 @@ fn need(bundle: &Bundle, object: &Object, has_existed: bool, view: View<'_>) -> 
                 format!("{id} exists and was not made for this object: an administrator must remove it"),
             )),
         },
-        Lookup::Absent | Lookup::Unseen if may_create => Need::Act(create(bundle, object)),
+        Lookup::Absent | Lookup::Unseen if may_create => Need::Act(create(bundle, object, view)),
         Lookup::Unseen | Lookup::Unknown => Need::Act(Action::Fetch(id)),
-        Lookup::Absent if id.kind == Kind::DataVolume => Need::Hold(Verdict::Blocked(
-            reason::DISK_LOST,
-            format!("{id} is gone, and is never made again blank: restore it with its marks, or delete the instance"),
-        )),
+        Lookup::Absent if id.kind == Kind::DataVolume => lost(id),
         Lookup::Absent => Need::Hold(Verdict::Waiting(format!("{id} does not exist yet"))),
     }
 }
 
-pub fn create(bundle: &Bundle, object: &Object) -> Action {
+fn lost(disk: impl std::fmt::Display) -> Need {
+    let message =
+        format!("{disk} is gone, and is never made again blank: restore it from a backup, or delete the instance");
+    Need::Hold(Verdict::Blocked(reason::DISK_LOST, message))
+}
+
+pub fn create(bundle: &Bundle, object: &Object, view: View<'_>) -> Action {
     let mut body = marked(bundle, object);
+    if let Ok(initial) = serde_json::from_slice(&object.initial) {
+        overlay(&mut body, &initial);
+    }
     annotate(&mut body, marks::HASH, &object.hash);
     if object.kind() == Kind::VirtualMachine {
         annotate(&mut body, marks::RESTART, &RestartMark { token: bundle.restart_token, ..Default::default() }.text());
+        hotplug::restore(bundle, &mut body, view);
     }
     Action::Create(ObjectId::of(object), body)
 }
@@ -95,6 +108,12 @@ fn upkeep(bundle: &Bundle, object: &Object, live: &Live, view: View<'_>) -> Need
         Upkeep::Repair => annotate(&mut desired, marks::HASH, &object.hash),
         Upkeep::CreateOnce | Upkeep::Expect => desired = json!({"metadata": desired["metadata"]}),
     }
+    if live.observation.is_filled_disk() {
+        annotate(&mut desired, PREPOPULATED, &id.name);
+    }
+    if let Some(note) = hotplug::note_for(bundle, live, view) {
+        annotate(&mut desired, marks::HOT_PLUGGED, &note);
+    }
     let mut ending = None;
     if id.kind == Kind::VirtualMachine {
         match restart(bundle, live, view) {
@@ -105,7 +124,10 @@ fn upkeep(bundle: &Bundle, object: &Object, live: &Live, view: View<'_>) -> Need
         }
     }
 
-    let mut current: Value = serde_json::from_slice(&live.json).unwrap_or_default();
+    let mut current = live.body();
+    if live.observation.phase == "Pending" && current["metadata"]["annotations"][PREPOPULATED].is_string() {
+        return lost(format_args!("the PersistentVolumeClaim of {id}"));
+    }
     overlay(&mut current, &type_of(object));
     let mut wanted = current.clone();
     overlay(&mut wanted, &desired);

@@ -1,6 +1,7 @@
 //! One turn of one bundle: plan a step, carry it out, and plan again with what that taught.
 
 mod build;
+mod hotplug;
 mod remove;
 #[cfg(test)]
 mod tests;

@@ -15,6 +15,7 @@ pub fn step(bundle: &Bundle, view: View<'_>) -> Step {
     if let Some(step) = prepare_namespaces(bundle, view) {
         return step;
     }
+    let has_others = view.inventory.owned_by(&bundle.key).next().is_some();
     for stage in bundle.stages.iter().rev() {
         let (mut actions, mut leaving) = (Vec::new(), None);
         // The agent's own binding is needed to the last, and goes with its namespace.
@@ -28,6 +29,11 @@ pub fn step(bundle: &Bundle, view: View<'_>) -> Step {
                 (Lookup::Absent, _) if id.kind == Kind::VirtualMachine => {
                     let instance = id.as_kind(Kind::VirtualMachineInstance);
                     leaving = view.get(&instance).map(|_| instance).or(leaving);
+                }
+                // Ours with its marks wiped, perhaps. It must not lose its disks and its firewall while it runs.
+                (Lookup::Present(_), None) if id.kind == Kind::VirtualMachine && has_others => {
+                    let message = format!("{id} lacks this instance's marks: an administrator must remove it first");
+                    return Step::Done(Verdict::Blocked(reason::CONFLICT, message));
                 }
                 (Lookup::Absent | Lookup::Present(_), None) => {}
             }
@@ -57,7 +63,7 @@ fn prepare_namespaces(bundle: &Bundle, view: View<'_>) -> Option<Step> {
                 format!("{namespace} still holds {occupant}: it stays until that is removed from the cluster"),
             ))),
             Some(None) => {
-                view.get(&ObjectId::of(access)).is_none().then(|| Step::Act(vec![build::create(bundle, access)]))
+                view.get(&ObjectId::of(access)).is_none().then(|| Step::Act(vec![build::create(bundle, access, view)]))
             }
         }
     })

@@ -150,7 +150,8 @@ impl Cluster {
                 self.put(id.clone(), body);
                 (id.clone(), Outcome::Created(self.live(&id).unwrap()))
             }
-            Action::Update(id, body) => {
+            Action::Update(id, mut body) => {
+                body["status"] = self.objects[&id]["status"].clone();
                 self.writes.push(format!("update {:?}", id.kind));
                 self.objects.insert(id.clone(), body);
                 (id.clone(), Outcome::Updated(self.live(&id).unwrap()))
@@ -298,4 +299,12 @@ fn a_network_stays_while_anyones_vm_is_in_it() {
     cluster.objects.remove(&id(Kind::VirtualMachine));
     assert_eq!(cluster.turn(&deletion(network())).state(), report::State::Gone);
     assert_eq!(cluster.writes, ["delete UserDefinedNetwork", "delete Namespace"]);
+}
+
+#[test]
+fn a_vm_whose_marks_were_wiped_keeps_its_disk_and_its_firewall() {
+    let mut cluster = Cluster::running();
+    cluster.edit(Kind::VirtualMachine)["metadata"]["annotations"] = json!({});
+    assert_eq!(cluster.turn(&deletion(instance("Always"))).reason, reason::CONFLICT);
+    assert!(cluster.writes.is_empty());
 }

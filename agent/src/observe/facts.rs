@@ -51,7 +51,12 @@ impl Shares {
         let ranges = shares().flat_map(|share| share.ranges.iter().copied()).chain(known).collect();
         let has = |name: &&str| shares().any(|share| share.capability == Some(name));
         Facts {
-            capabilities: capability::FOR_VMS.into_iter().filter(has).map(String::from).collect(),
+            capabilities: capability::FOR_VMS
+                .into_iter()
+                .chain([capability::CHOSEN_MAC])
+                .filter(has)
+                .map(String::from)
+                .collect(),
             cores: shares().map(|share| share.cores).sum::<f64>() as i64,
             memory_gib: (shares().map(|share| share.memory_bytes).sum::<f64>() / f64::from(1 << 30)) as i64,
             storage_classes: shares().filter_map(|share| share.storage_class.clone()).collect(),
@@ -95,6 +100,20 @@ pub fn node(object: &DynamicObject) -> Share {
     let by_ovn: Value = by_ovn.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
     let ranges = ranges(&spec["podCIDRs"]).chain(ranges(&by_ovn["default"])).collect();
     Share { cores: amount("cpu"), memory_bytes: amount("memory"), ranges, ..Default::default() }
+}
+
+/// OVN-Kubernetes makes this one attachment when it takes a pod's wish for a MAC address. Otherwise it derives the
+/// address from the IP, and a VM that names its own gets no network.
+pub fn attachment(object: &DynamicObject) -> Share {
+    let is_ovns = matches!(object.metadata.namespace.as_deref(), Some("ovn-kubernetes" | "openshift-ovn-kubernetes"));
+    Share { capability: is_ovns.then_some(capability::CHOSEN_MAC), ..Default::default() }
+}
+
+/// Only OpenShift states its whole pod range. Nodes show just the parts that are in use.
+pub fn openshift_network(object: &DynamicObject) -> Share {
+    let spec = &object.data["spec"];
+    let pods = list(&spec["clusterNetwork"]).filter_map(|network| network["cidr"].as_str()?.parse().ok());
+    Share { ranges: pods.chain(ranges(&spec["serviceNetwork"])).collect(), ..Default::default() }
 }
 
 pub fn service_range(object: &DynamicObject) -> Share {

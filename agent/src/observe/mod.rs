@@ -1,6 +1,7 @@
 //! The watches that keep the inventory and the facts current.
 
 mod facts;
+mod sources;
 pub mod status;
 
 use std::{
@@ -11,10 +12,10 @@ use std::{
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, ResourceExt,
-    api::{ApiResource, DynamicObject, PartialObjectMeta},
+    api::{ApiResource, PartialObjectMeta},
 };
 use nave_common::{
-    client::{dynamic, resource},
+    client::dynamic,
     process::Tasks,
     watch::{self, Change, Progress, Select},
 };
@@ -23,7 +24,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch::Sender;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker, task_tracker::TaskTrackerToken};
 
-use self::facts::{Share, Shares};
+use self::{
+    facts::{Share, Shares},
+    sources::SOURCES,
+};
 use crate::{
     Agent,
     inventory::Live,
@@ -64,23 +68,10 @@ pub fn start(agent: &Arc<Agent>, tasks: &mut Tasks) -> impl Future<Output = ()> 
         });
     }
 
-    type Digest = fn(&DynamicObject) -> Share;
-    let sources: [(&str, &str, &str, Digest); 3] = [
-        ("v1", "Node", "nodes", facts::node),
-        ("storage.k8s.io/v1", "StorageClass", "storageclasses", facts::storage_class),
-        ("networking.k8s.io/v1", "ServiceCIDR", "servicecidrs", facts::service_range),
-    ];
-    for (api_version, kind, plural, digest) in sources {
-        let ((agent, unlisted), source) = (context(), resource(api_version, kind, plural));
-        tasks.spawn("a watch", async move { follow_facts(&agent, plural, &source, digest, &unlisted).await });
+    for source in &SOURCES {
+        let (agent, unlisted) = context();
+        tasks.spawn("a watch", async move { source.follow(&agent, &unlisted).await });
     }
-    let (agent, unlisted) = context();
-    tasks.spawn("the watch on KubeVirt", async move {
-        let source = resource("kubevirt.io/v1", "KubeVirt", "kubevirts");
-        let follow = || follow_facts(&agent, "kubevirts", &source, facts::kubevirt, &unlisted);
-        let clear = || share(&agent, "kubevirts", Change::Listed(Vec::new()));
-        while_defined(&agent, &source, &unlisted, follow, clear).await;
-    });
 
     listing.close();
     async move { listing.wait().await }
@@ -145,21 +136,6 @@ async fn follow_inventory(agent: &Agent, scope: &Scope, unlisted: &Unlisted) {
         unlisted.lock().take();
     };
     watch::follow(api, Select::Labels(marks::MANAGED), |object| Live::new(scope.kind, object), on_change).await;
-}
-
-async fn follow_facts(
-    agent: &Agent,
-    name: &'static str,
-    source: &ApiResource,
-    digest: fn(&DynamicObject) -> Share,
-    unlisted: &Unlisted,
-) {
-    let on_change = |change| {
-        share(agent, name, change);
-        unlisted.lock().take();
-    };
-    let api = dynamic(&agent.client, source, "");
-    watch::follow(api, Select::All, |object| (object.name_any(), digest(&object)), on_change).await;
 }
 
 fn share(agent: &Agent, source: &'static str, change: Change<(String, Share)>) {

@@ -37,7 +37,7 @@ pub async fn publish_ca(client: &Client, ca: &str) -> Result<()> {
 
 pub async fn answer(client: Client, request: Request) -> Response {
     let review = serve::read_json::<AdmissionReview<DynamicObject>>(request).await;
-    let Ok(Some(request)) = review.map(|review| review.request) else {
+    let Ok(request) = review.and_then(|review| Ok(review.try_into()?)) else {
         return serve::failure(StatusCode::BAD_REQUEST, "the body is not an AdmissionReview");
     };
     let allowed = AdmissionResponse::from(&request);

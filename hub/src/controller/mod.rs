@@ -85,7 +85,7 @@ pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken
     let webhook_listener = serve::listen(settings.webhook_listen, "admission").await?;
     tasks.spawn("health probes", readiness.clone().serve(serve::listen(settings.health_listen, "probes").await?));
 
-    let preparing = patiently(async || prepare(&client).await);
+    let preparing = patiently(|| prepare(&client));
     let Some(prepared) = shutdown.run_until_cancelled(preparing).await else { return Ok(()) };
     let authority = Arc::new(prepared?);
     let (serving, reviewer) = (authority.clone(), client.clone());

@@ -164,7 +164,12 @@ mod tests {
             groups: vec!["x-remote-group".into()],
             extra_prefixes: vec!["x-remote-extra-".into()],
         };
-        names.user(&headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect())
+        names.user(
+            &headers
+                .iter()
+                .map(|(name, value)| (name.parse().unwrap(), http::HeaderValue::from_bytes(value.as_bytes()).unwrap()))
+                .collect(),
+        )
     }
 
     #[test]

@@ -70,7 +70,7 @@ mod tests {
         write("deeper/vm.yaml", "name: virtualmachines.kubevirt.io\n[unparsable");
 
         let crds = load_from(&[folder.path().to_owned()]).await.unwrap();
-        assert_eq!(crds.len(), 6);
+        assert_eq!(crds.len(), 7);
         let replaced: Vec<_> = crds.iter().filter(|crd| crd["spec"] == "real").map(name).collect();
         assert_eq!(replaced, ["datavolumes.cdi.kubevirt.io"]);
 

@@ -49,3 +49,13 @@ spec:
         l2bridge: {domainAttachmentType: managedTap}
     permittedHostDevices:
       pciHostDevices: [{pciVendorSelector: "10DE:20B0", resourceName: nvidia.com/A100}]
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: ovn-kubernetes}
+---
+# OVN-Kubernetes makes this when preconfigured addresses are enabled. A VM that names its MAC address needs it.
+apiVersion: k8s.cni.cncf.io/v1
+kind: NetworkAttachmentDefinition
+metadata: {name: default, namespace: ovn-kubernetes}
+spec: {}

@@ -31,8 +31,9 @@ const EFFECT_DEADLINE: Duration = Duration::from_secs(60);
 
 /// The CRDs, and the objects that exist before any VM does.
 pub async fn cluster(client: &Client, name: &str) -> Result<()> {
-    let (custom, built_in): (Vec<_>, Vec<_>) =
-        nave_deploy::objects(FIXTURES)?.into_iter().partition(|object| object["kind"] == "KubeVirt");
+    let (custom, built_in): (Vec<_>, Vec<_>) = nave_deploy::objects(FIXTURES)?
+        .into_iter()
+        .partition(|object| ["KubeVirt", "NetworkAttachmentDefinition"].contains(&text(&object["kind"])));
     let built_in = async {
         for object in &built_in {
             apply(client, object).await?;
@@ -146,7 +147,10 @@ async fn apply(client: &Client, object: &Value) -> Result<()> {
 fn locate<'a>(client: &Client, object: &'a Value) -> (Api<Object>, &'a str) {
     let api_version = text(&object["apiVersion"]);
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text(&object["kind"])));
+    // The plural of a kind that is played cannot always be guessed.
+    let played = Kind::ALL.into_iter().map(Kind::resource).find(|played| object["kind"] == played.kind);
+    let resource =
+        played.unwrap_or_else(|| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text(&object["kind"]))));
     (dynamic(client, &resource, text(&object["metadata"]["namespace"])), text(&object["metadata"]["name"]))
 }
 

@@ -18,6 +18,7 @@ pub enum Kind {
     DataVolume,
     Network,
     IpamClaim,
+    Attachment,
     Namespace,
     Node,
     Secret,
@@ -26,13 +27,14 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Vm,
         Self::Vmi,
         Self::KubeVirt,
         Self::DataVolume,
         Self::Network,
         Self::IpamClaim,
+        Self::Attachment,
         Self::Namespace,
         Self::Node,
         Self::Secret,
@@ -48,6 +50,7 @@ impl Kind {
             Self::DataVolume => ("cdi.kubevirt.io/v1beta1", "DataVolume", "datavolumes"),
             Self::Network => ("k8s.ovn.org/v1", "UserDefinedNetwork", "userdefinednetworks"),
             Self::IpamClaim => ("k8s.cni.cncf.io/v1alpha1", "IPAMClaim", "ipamclaims"),
+            Self::Attachment => ("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions"),
             Self::Namespace => ("v1", "Namespace", "namespaces"),
             Self::Node => ("v1", "Node", "nodes"),
             Self::Secret => ("v1", "Secret", "secrets"),

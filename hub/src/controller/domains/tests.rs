@@ -1,1 +1,259 @@
-//! x
+//! Races and restores, which real API servers produce only by luck. Writes here land when a test says so.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
+use nave_common::{compare::overlay, watch::Change};
+use nave_proto::{AgentUpdate, Bundle, Facts, Hello, Report, capability, report::State};
+use serde_json::{Value, json};
+
+use super::{advance, fleet::GRACE};
+use crate::{
+    controller::{
+        plan::Write,
+        sync::SessionId,
+        world::{Entry, World},
+    },
+    key::{Key, Kind},
+};
+
+/// A stand-in for the hub's API server and for agents that apply whatever they get.
+struct Hub {
+    world: World,
+    objects: BTreeMap<Key, Value>,
+    sessions: BTreeMap<&'static str, SessionId>,
+    /// Every bundle that was sent, and to which cluster.
+    sent: Vec<(&'static str, Bundle)>,
+    version: u64,
+    now: Timestamp,
+}
+
+fn key(kind: Kind, name: &str) -> Key {
+    Key::new(kind, "team", name)
+}
+
+impl Hub {
+    /// Two enrolled clusters of one region, neither connected yet.
+    fn new() -> Self {
+        let now = Timestamp::UNIX_EPOCH;
+        let mut hub = Self {
+            world: World::new(now),
+            objects: BTreeMap::new(),
+            sessions: BTreeMap::new(),
+            sent: Vec::new(),
+            version: 0,
+            now,
+        };
+        for name in ["a", "b"] {
+            let identity = json!({"keySha256": name, "clusterUID": name, "joinedWith": ""});
+            hub.put(Key::cluster(name), json!({"spec": {"region": "east", "identity": identity}}));
+        }
+        hub
+    }
+
+    /// The quick-start example, less its instance, on cluster `a`.
+    fn with_network() -> Self {
+        let mut hub = Self::new();
+        hub.connect("a", Vec::new());
+        hub.connect("b", Vec::new());
+        [Kind::Tenant, Kind::VirtualNetwork, Kind::Subnet, Kind::SecurityGroup]
+            .into_iter()
+            .for_each(|kind| hub.add_example(kind));
+        hub.settle();
+        hub
+    }
+
+    fn add_example(&mut self, kind: Kind) {
+        let objects = nave_deploy::objects(nave_deploy::QUICKSTART).unwrap();
+        let object = objects.into_iter().find(|object| object["kind"] == kind.name()).unwrap();
+        self.put(key(kind, object["metadata"]["name"].as_str().unwrap()), object);
+    }
+
+    fn put(&mut self, key: Key, patch: Value) {
+        self.version += 1;
+        let mut object = self.objects.remove(&key).unwrap_or(json!({"metadata": {"generation": 1}}));
+        json_patch::merge(&mut object, &patch);
+        overlay(
+            &mut object,
+            &json!({"metadata": {"name": key.name, "namespace": key.namespace, "resourceVersion": self.version.to_string()}}),
+        );
+        let entry = Entry::new(key.kind, serde_json::from_value(object.clone()).unwrap());
+        if object["metadata"]["deletionTimestamp"].is_string() && object["metadata"]["finalizers"] == json!([]) {
+            return self.world.apply(key.kind, Change::Deleted(entry));
+        }
+        self.world.apply(key.kind, Change::Applied(entry));
+        self.objects.insert(key, object);
+    }
+
+    fn delete(&mut self, key: Key) {
+        self.put(key, json!({"metadata": {"deletionTimestamp": "2000-01-01T00:00:00Z"}}));
+    }
+
+    fn connect(&mut self, cluster: &'static str, reports: Vec<Report>) {
+        let hello = Hello { cluster_uid: cluster.into(), ..Default::default() };
+        let session = self.world.begin_session(cluster, cluster, hello, self.now).unwrap();
+        let facts = Facts { capabilities: capability::FOR_VMS.map(String::from).into(), ..Default::default() };
+        self.world
+            .receive(cluster, &session, AgentUpdate { facts: Some(facts), reports, listed: true, ..Default::default() })
+            .unwrap();
+        self.sessions.insert(cluster, session);
+    }
+
+    /// Plans one key, and gives its write without making it.
+    fn plan(&mut self, key: &Key) -> Option<Value> {
+        let incarnation = format!("{}-{}", key.name, self.version);
+        advance(&mut self.world, key, self.now, || incarnation)
+            .ok()?
+            .write
+            .map(|(Write::Object(patch) | Write::Status(patch))| patch)
+    }
+
+    /// Runs until nothing is due, and gives the keys that were written.
+    fn settle(&mut self) -> Vec<Key> {
+        let mut written = Vec::new();
+        for _ in 0..100 {
+            for (cluster, session) in self.sessions.clone() {
+                for bundle in self.world.next_update(cluster, &session).unwrap().unwrap_or_default().bundles {
+                    let state = if bundle.delete { State::Gone } else { State::Applied }.into();
+                    let Bundle { key, incarnation, hash, .. } = bundle.clone();
+                    let reports = vec![Report { key, incarnation, hash, state, ..Default::default() }];
+                    self.world.receive(cluster, &session, AgentUpdate { reports, ..Default::default() }).unwrap();
+                    self.sent.push((cluster, bundle));
+                }
+            }
+            let due = self.world.take_due();
+            if due.is_empty() {
+                return written;
+            }
+            for key in due {
+                if let Some(patch) = self.plan(&key) {
+                    written.push(key.clone());
+                    self.put(key, patch);
+                }
+            }
+        }
+        panic!("the plans never come to rest: {written:?}");
+    }
+
+    fn reason(&self, key: &Key) -> &Value {
+        let conditions = self.objects[key]["status"]["conditions"].as_array().unwrap();
+        &conditions.iter().find(|condition| condition["type"] == "Ready").unwrap()["reason"]
+    }
+}
+
+#[test]
+fn one_write_stores_the_whole_claim_and_nothing_is_sent_before_it() {
+    let mut hub = Hub::with_network();
+    hub.add_example(Kind::ComputeInstance);
+    let web = key(Kind::ComputeInstance, "web");
+    let claim = hub.plan(&web).unwrap();
+    let annotations = json!({"nave.dev/incarnation": format!("web-{}", hub.version), "nave.dev/provisioner": "native", "osac.openshift.io/tenant": "acme"});
+    let metadata = json!({
+        "finalizers": ["osac.openshift.io/computeinstance"], "labels": {"nave.dev/cluster": "a"},
+        "annotations": annotations, "resourceVersion": hub.version.to_string(),
+    });
+    assert_eq!(claim, json!({"metadata": metadata}));
+    // The write seems to fail. It may have landed, so the next try must store the same.
+    hub.version += 1;
+    assert_eq!(hub.plan(&web), Some(claim));
+    assert_eq!(hub.world.next_update("a", &hub.sessions["a"]), Ok(None));
+}
+
+#[test]
+fn a_claim_in_flight_keeps_out_an_overlapping_subnet_and_holds_its_parents() {
+    let mut hub = Hub::with_network();
+    let [late, early] = ["z", "a"].map(|name| key(Kind::Subnet, name));
+    for subnet in [&late, &early] {
+        hub.put(subnet.clone(), json!({"spec": {"virtualNetwork": "prod", "ipv4Cidr": "10.10.7.0/24"}}));
+    }
+    assert!(hub.plan(&late).unwrap()["metadata"]["finalizers"].is_array());
+    assert!(hub.plan(&early).unwrap().to_string().contains("Overlap"));
+
+    hub.add_example(Kind::ComputeInstance);
+    hub.plan(&key(Kind::ComputeInstance, "web")).unwrap();
+    for parent in [key(Kind::Subnet, "frontend"), key(Kind::VirtualNetwork, "prod"), key(Kind::Tenant, "acme")] {
+        hub.delete(parent.clone());
+        assert!(hub.plan(&parent).unwrap().to_string().contains("InstancesRemain"), "{parent}");
+    }
+}
+
+#[test]
+fn after_a_restore_placement_waits_for_every_cluster_and_goes_where_the_key_is() {
+    let mut hub = Hub::new();
+    [Kind::Tenant, Kind::VirtualNetwork, Kind::Subnet].into_iter().for_each(|kind| hub.add_example(kind));
+    hub.connect("a", Vec::new());
+    hub.settle();
+    let subnet = key(Kind::Subnet, "frontend");
+    assert_eq!(hub.reason(&subnet), "AwaitingClusters");
+    hub.connect("b", vec![Report { key: subnet.to_string(), incarnation: "lost".into(), ..Default::default() }]);
+    hub.settle();
+    assert_eq!(hub.objects[&subnet]["metadata"]["labels"]["nave.dev/cluster"], "b");
+}
+
+#[test]
+fn absence_releases_a_bundle_and_never_deletes_it() {
+    let mut hub = Hub::with_network();
+    hub.world.apply(Kind::Subnet, Change::Listed(Vec::new()));
+    let subnet = key(Kind::Subnet, "frontend");
+    hub.plan(&subnet);
+    let update = hub.world.next_update("a", &hub.sessions["a"]).unwrap().unwrap();
+    assert_eq!((update.bundles, update.released), (Vec::new(), vec![subnet.to_string()]));
+    hub.settle();
+    assert_eq!(hub.objects[&Key::cluster("a")]["status"]["orphans"], json!([subnet.to_string()]));
+    assert!(hub.sent.iter().all(|(_, bundle)| !bundle.delete));
+}
+
+#[test]
+fn an_ordinary_deletion_is_never_an_orphan() {
+    let mut hub = Hub::with_network();
+    let subnet = key(Kind::Subnet, "frontend");
+    hub.delete(subnet.clone());
+    assert!(!hub.settle().contains(&Key::cluster("a")));
+    assert!(!hub.objects.contains_key(&subnet));
+}
+
+#[test]
+fn a_cluster_can_neither_get_nor_speak_for_anothers_bundles() {
+    let mut hub = Hub::with_network();
+    let subnet = key(Kind::Subnet, "frontend");
+    let session = hub.sessions.remove("a").unwrap();
+    hub.delete(subnet.clone());
+    hub.settle();
+    let Bundle { key, incarnation, hash, .. } =
+        hub.world.next_update("a", &session).unwrap().unwrap().bundles.remove(0);
+    hub.connect("b", vec![Report { key, incarnation, hash, state: State::Gone.into(), ..Default::default() }]);
+    hub.settle();
+    assert!(hub.objects.contains_key(&subnet));
+    assert!(hub.sent.iter().all(|(cluster, _)| *cluster == "a"));
+    assert!(
+        hub.world.begin_session("a", "b", Hello { cluster_uid: "a".into(), ..Default::default() }, hub.now).is_err()
+    );
+}
+
+#[test]
+fn a_blip_writes_nothing_and_a_longer_absence_keeps_the_phase() {
+    let mut hub = Hub::with_network();
+    let session = hub.sessions.remove("a").unwrap();
+    hub.world.end_session("a", &session, hub.now);
+    assert_eq!(hub.settle(), []);
+    hub.now += GRACE;
+    let patch = hub.plan(&Key::cluster("a")).unwrap();
+    hub.put(Key::cluster("a"), patch);
+    hub.settle();
+    let status = &hub.objects[&key(Kind::Subnet, "frontend")]["status"];
+    assert_eq!(status["phase"], "Ready");
+    assert!(status["conditions"].to_string().contains("ClusterNotConnected"));
+}
+
+#[test]
+fn what_ansible_built_is_neither_built_again_nor_released() {
+    let mut hub = Hub::with_network();
+    hub.add_example(Kind::ComputeInstance);
+    let (web, sent) = (key(Kind::ComputeInstance, "web"), hub.sent.len());
+    let job = json!({"jobID": "1", "type": "provision", "state": "Succeeded", "timestamp": "2000-01-01T00:00:00Z"});
+    hub.put(web.clone(), json!({"metadata": {"finalizers": ["osac.openshift.io/computeinstance"]}, "status": {"provisioningJobs": [job]}}));
+    hub.settle();
+    hub.delete(web.clone());
+    hub.settle();
+    assert_eq!((hub.reason(&web), hub.sent.len()), (&json!("OtherProvisioner"), sent));
+}

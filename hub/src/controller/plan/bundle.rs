@@ -68,7 +68,7 @@ pub fn object(kind: Kind, namespace: &str, name: &str, upkeep: Upkeep, manifest:
             (Kind::Secret, Upkeep::Repair) => vec![exact("/data", "")],
             _ => Vec::new(),
         },
-        gate: String::new(),
+        ..Default::default()
     }
 }
 

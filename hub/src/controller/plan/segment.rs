@@ -12,6 +12,8 @@ use super::{
 };
 use crate::key::Key;
 
+/// The label of the pods in which VMs run.
+pub const LAUNCHER: (&str, &str) = ("kubevirt.io", "virt-launcher");
 const HASH_LENGTH: usize = 12;
 const NETWORK_CREATED: &str = "NetworkCreated";
 
@@ -28,8 +30,7 @@ pub fn draft(key: &Key, ranges: &[IpNet]) -> Draft {
     let name = namespace_of(key);
     let namespace = json!({"metadata": {"labels": {"k8s.ovn.org/primary-user-defined-network": ""}}});
     // VMs only: the pods that import disks must still reach their registry.
-    let deny =
-        json!({"spec": {"podSelector": {"matchLabels": {"kubevirt.io": "virt-launcher"}}, "policyTypes": ["Ingress"]}});
+    let deny = json!({"spec": {"podSelector": {"matchLabels": {LAUNCHER.0: LAUNCHER.1}}, "policyTypes": ["Ingress"]}});
     let subnets: Vec<String> = ranges.iter().map(ToString::to_string).collect();
     let network = json!({"spec": {
         "topology": "Layer2",
@@ -49,9 +50,13 @@ pub fn draft(key: &Key, ranges: &[IpNet]) -> Draft {
 pub fn outcome(report: &Report) -> Result<(), Obstacle> {
     let created = report.observed(Kind::UserDefinedNetwork).find_map(|network| network.condition(NETWORK_CREATED));
     match created.filter(|created| !created.is_true && !created.message.is_empty()) {
-        Some(refusal) => {
-            Err(Obstacle::stalled("NetworkNotCreated", format!("OVN-Kubernetes says: {}", refusal.message)))
-        }
+        Some(refusal) => Err(Obstacle::stalled(
+            "NetworkNotCreated",
+            format!(
+                "OVN-Kubernetes says: {}. To keep subnets off a range, add it to the cluster's spec.reservedCidrs",
+                refusal.message
+            ),
+        )),
         None => lifecycle::applied(report),
     }
 }

@@ -22,19 +22,19 @@ impl<'a> Tiers<'a> {
 
     /// A tenant's own classes outrank shared ones, and those the cluster's default.
     fn resolve(classes: &'a [StorageClass], namespace: &str, tenant: &str) -> Self {
+        let here =
+            || classes.iter().filter(|class| class.tenant_namespace.as_ref().is_none_or(|only| only == namespace));
         let labelled_for = |owner: &str| {
             let mut tiers = BTreeMap::<_, Vec<_>>::new();
-            for class in classes.iter().filter(|class| class.tenant.as_deref() == Some(owner)) {
-                if let Some(tier) = &class.tier
-                    && class.tenant_namespace.as_ref().is_none_or(|only| only == namespace)
-                {
+            for class in here().filter(|class| class.tenant.as_deref() == Some(owner)) {
+                if let Some(tier) = &class.tier {
                     tiers.entry(tier.to_lowercase()).or_default().push(class.name.as_str());
                 }
             }
             tiers
         };
         // Kubernetes allows several defaults, so that is no mistake. One that is labelled for a tenant is not everyone's.
-        let default = classes.iter().find(|class| {
+        let default = here().find(|class| {
             class.is_default && class.tenant.as_deref().is_none_or(|owner| owner == SHARED || owner == tenant)
         });
         let mut tiers: BTreeMap<_, _> =

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 use nave_crds::WorkloadCluster;
-use nave_proto::{AgentUpdate, Bundle, Hello, HubUpdate};
+use nave_proto::{AgentUpdate, Bundle, Hello, HubUpdate, report::State};
 
 use super::{Topic, Watched, World};
 use crate::{
@@ -40,7 +40,8 @@ impl World {
             if !(is_held && channel.incarnation_held(&text).is_none_or(is_ours)) {
                 channel.release(&text);
             }
-            let is_orphan = channel.report(&text).is_some_and(|report| !is_ours(&report.incarnation));
+            let left = channel.report(&text).filter(|report| report.state() != State::Gone);
+            let is_orphan = left.is_some_and(|report| !is_ours(&report.incarnation));
             if channel.set_orphan(&text, is_orphan) {
                 self.due.push(Key::cluster(&cluster));
             }

@@ -20,6 +20,8 @@ const SLOW_PROGRESS: &str = "45.00%";
 /// The scheduler sets this on a claim when its first consumer has a node.
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 const BIND_AT_ONCE: &str = "cdi.kubevirt.io/storage.bind.immediate.requested";
+/// With this, CDI expects the claim to exist. Without it, CDI makes a deleted claim again, and imports anew.
+const PREPOPULATED: &str = "cdi.kubevirt.io/storage.prePopulated";
 
 enum Stage {
     /// There is no claim to import into, for this reason and with this message.
@@ -44,6 +46,9 @@ pub fn plan(view: &View, volume: &Object, refusal: Option<&str>) -> Vec<Write> {
         return Vec::new();
     }
     let (stage, write) = match view.get(Kind::VolumeClaim, namespace_of(volume), name_of(volume)) {
+        None if volume.annotations().contains_key(PREPOPULATED) => {
+            (Stage::Unclaimed("NotFound", "No PVC found".into()), None)
+        }
         None => make_claim(view, volume, refusal),
         Some(claim) if owner_of(claim) != Some(uid_of(volume)) => {
             let message = format!("Resource \"{}\" already exists and is not managed by DataVolume", name_of(claim));

@@ -39,12 +39,14 @@ pub fn prepare<'a>(view: &View<'a>, vmi: &Object, guest: Guest, ipam: &mut Ipam)
     check_configuration(view, &vmi.data["spec"]).map_err(|fault| {
         unsynchronized("Pending", "FailedCreate", &format!("failed to render launch manifest: {fault}"))
     })?;
+    check_volume_names(&vmi.data["spec"])?;
     let node = schedule::choose_node(view, vmi, guest).map_err(|message| Hold::Blocked {
         phase: "Scheduling",
         cause: condition("PodScheduled", false, "Unschedulable", &message),
     })?;
     await_disks(view, &claims, node)?;
     check_secrets(view, vmi)?;
+    check_chosen_mac(view, &vmi.data["spec"])?;
     let interfaces = attach::interfaces(view, vmi, node, ipam).map_err(|unattached| match unattached {
         Unattached::Step(write) => Hold::Step(write),
         Unattached::Blocked(message) => unsynchronized("Scheduling", "FailedCreatePodSandBox", &message),
@@ -83,6 +85,28 @@ fn check_configuration(view: &View, spec: &Value) -> Result<(), String> {
         Some(name) => Err(format!("HostDevice {name} is not permitted in permittedHostDevices configuration")),
         None => Ok(()),
     }
+}
+
+/// The launcher pod names the volume of an SSH key after its Secret, and such a name must be a DNS label.
+fn check_volume_names(spec: &Value) -> Result<(), Hold> {
+    let credentials = items(&spec["accessCredentials"]).iter().flat_map(fields);
+    let secrets = credentials.filter_map(|(_, credential)| credential["source"]["secret"]["secretName"].as_str());
+    match secrets.map(|secret| format!("{secret}-access-cred")).find(|name| name.len() > 63 || name.contains('.')) {
+        Some(name) => Err(unsynchronized("Pending", "FailedCreate", &format!("the pod volume name {name} is invalid"))),
+        None => Ok(()),
+    }
+}
+
+/// A pod asks for a MAC address on its primary network through OVN's default attachment.
+fn check_chosen_mac(view: &View, spec: &Value) -> Result<(), Hold> {
+    let mut interfaces = items(&spec["domain"]["devices"]["interfaces"]).iter();
+    if interfaces.any(|it| it["binding"]["name"] == "l2bridge" && it["macAddress"].is_string())
+        && view.get(Kind::Attachment, "ovn-kubernetes", "default").is_none()
+    {
+        let message = "cannot find a network-attachment-definition (default) in namespace (ovn-kubernetes)";
+        return Err(unsynchronized("Scheduling", "FailedCreatePodSandBox", message));
+    }
+    Ok(())
 }
 
 fn await_disks(view: &View, claims: &[&Object], node: &Object) -> Result<(), Hold> {

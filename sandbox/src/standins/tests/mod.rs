@@ -79,6 +79,7 @@ impl Cluster {
         let namespace = match kind {
             Kind::Namespace | Kind::Node | Kind::StorageClass => "",
             Kind::KubeVirt => "kubevirt",
+            Kind::Attachment => "ovn-kubernetes",
             _ => NAMESPACE,
         };
         Key::new(kind, namespace, name)

@@ -5,14 +5,19 @@ use std::collections::BTreeSet;
 use nave_crds::network::{SecurityGroupSpec, SecurityRule};
 use serde_json::{Value, json};
 
-use crate::controller::plan::rules::{Allowance, express};
+use crate::controller::plan::{
+    rules::{Allowance, express},
+    segment::LAUNCHER,
+};
 
 /// On the VM's pod from its start, and never changed, so that groups can change without a restart.
 pub const INSTANCE_LABEL: &str = "osac.openshift.io/computeinstance";
 
 /// The policy's spec. A group that is named and cannot be used is `None`.
 pub fn policy(instance: &str, groups: &[Option<&SecurityGroupSpec>]) -> Value {
-    let mut spec = json!({"podSelector": {"matchLabels": {INSTANCE_LABEL: instance}}, "policyTypes": ["Ingress"]});
+    // CDI copies a disk's labels to its importer pod, which must reach the registry whatever the VM may.
+    let selector = json!({"matchLabels": {INSTANCE_LABEL: instance, LAUNCHER.0: LAUNCHER.1}});
+    let mut spec = json!({"podSelector": selector, "policyTypes": ["Ingress"]});
     if groups.is_empty() {
         // The pods of this namespace are the VMs of this subnet.
         spec["ingress"] = json!([{"from": [{"podSelector": {}}]}]);

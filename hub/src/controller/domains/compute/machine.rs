@@ -19,7 +19,7 @@ pub fn virtual_machine(instance: &ComputeInstance, incarnation: &str, parts: &Pa
     let spec = &instance.spec;
     let (disks, volumes): (Vec<_>, Vec<_>) = attachments(parts).into_iter().unzip();
     let memory = gibibytes(spec.memory_gib);
-    let (uuid, mac) = hardware_identity(incarnation);
+    let (uuid, _) = hardware_identity(incarnation);
     let mut template = json!({
         "domain": {
             "cpu": {"cores": spec.cores},
@@ -32,7 +32,7 @@ pub fn virtual_machine(instance: &ComputeInstance, incarnation: &str, parts: &Pa
             },
             "devices": {
                 "disks": disks,
-                "interfaces": [{"name": "default", "binding": {"name": "l2bridge"}, "macAddress": mac}],
+                "interfaces": [{"name": "default", "binding": {"name": "l2bridge"}}],
                 "inputs": [{"name": "tablet", "type": "tablet", "bus": "usb"}],
             },
         },
@@ -58,6 +58,12 @@ pub fn virtual_machine(instance: &ComputeInstance, incarnation: &str, parts: &Pa
         "metadata": {"labels": labels},
         "spec": {"runStrategy": spec.run_strategy, "template": {"metadata": {"labels": inherited}, "spec": template}},
     })
+}
+
+/// The fields that give a new VM its MAC address. A VM that exists keeps the one it has.
+pub fn chosen_mac(incarnation: &str) -> Value {
+    let interface = json!({"name": "default", "macAddress": hardware_identity(incarnation).1});
+    json!({"spec": {"template": {"spec": {"domain": {"devices": {"interfaces": [interface]}}}}}})
 }
 
 fn windows() -> Value {

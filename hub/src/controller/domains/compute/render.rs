@@ -4,7 +4,7 @@
 
 use k8s_openapi::ByteString;
 use nave_crds::{ComputeInstance, given};
-use nave_proto::{Kind, Object, object::Upkeep};
+use nave_proto::{Kind, Object, capability, object::Upkeep};
 use serde_json::{Value, json};
 
 use super::{
@@ -48,6 +48,10 @@ pub fn render(instance: &ComputeInstance, claim: &Claim, view: &Snapshot<'_>) ->
     let manifest = machine::virtual_machine(instance, &claim.incarnation, &parts, &renderer.labels);
     let mut machine = renderer.object(Kind::VirtualMachine, &renderer.name, Upkeep::Repair, &manifest);
     machine.exact.push(bundle::exact("/spec/template/metadata/labels", LABEL_PREFIX));
+    let cluster = claim.cluster.as_ref().and_then(|name| view.cluster(name)?.status.as_ref());
+    if cluster.is_some_and(|cluster| cluster.capabilities.iter().any(|has| has == capability::CHOSEN_MAC)) {
+        machine.initial = machine::chosen_mac(&claim.incarnation).to_string().into();
+    }
 
     let Renderer { at_home, objects, unrendered, .. } = renderer;
     let broken = at_home.err().or(groups.into_iter().find_map(Result::err));
@@ -73,6 +77,16 @@ fn labels(instance: &ComputeInstance) -> Value {
     labels
 }
 
+/// OSAC's name, where it works. KubeVirt adds 12 characters to it for a pod volume, whose name must be a DNS label.
+fn key_secret_name(instance: &str) -> String {
+    let usual = format!("{instance}-ssh-public-key");
+    if usual.len() <= 51 && !usual.contains('.') {
+        return usual;
+    }
+    let stem: String = instance.replace('.', "-").chars().take(30).collect();
+    format!("{stem}-{}-ssh-key", &nave_link::tls::sha256(instance.as_bytes())[..12])
+}
+
 struct Renderer<'a> {
     instance: &'a ComputeInstance,
     claim: &'a Claim,
@@ -87,6 +101,10 @@ struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
+    fn named(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.name)
+    }
+
     fn object(&self, kind: Kind, name: &str, upkeep: Upkeep, manifest: &Value) -> Object {
         let mut object = bundle::object(kind, &self.namespace, name, upkeep, manifest);
         object.exact.push(bundle::exact("/metadata/labels", LABEL_PREFIX));
@@ -94,7 +112,7 @@ impl Renderer<'_> {
     }
 
     /// Adds an object and gives its name. Without a body, the agent keeps the one that it has, or waits for one.
-    fn add(&mut self, kind: Kind, suffix: &str, upkeep: Upkeep, body: Result<Option<Value>, Obstacle>) -> String {
+    fn add(&mut self, kind: Kind, name: String, upkeep: Upkeep, body: Result<Option<Value>, Obstacle>) -> String {
         let (upkeep, mut manifest) = match self.at_home.clone().and(body) {
             Ok(Some(body)) => (upkeep, body),
             other => {
@@ -103,13 +121,12 @@ impl Renderer<'_> {
             }
         };
         manifest["metadata"] = json!({"labels": self.labels});
-        let name = format!("{}-{suffix}", self.name);
         self.objects.push(self.object(kind, &name, upkeep, &manifest));
         name
     }
 
-    fn add_secret(&mut self, suffix: &str, data: Result<Data, Obstacle>) -> String {
-        self.add(Kind::Secret, suffix, Upkeep::Repair, data.map(|data| Some(json!({"type": "Opaque", "data": data}))))
+    fn add_secret(&mut self, name: String, data: Result<Data, Obstacle>) -> String {
+        self.add(Kind::Secret, name, Upkeep::Repair, data.map(|data| Some(json!({"type": "Opaque", "data": data}))))
     }
 
     fn guest_secrets(&mut self) -> Parts {
@@ -119,15 +136,16 @@ impl Renderer<'_> {
         let mut parts = Parts::default();
         if let Some(setup) = &setup {
             let data = setup.as_ref().map(|setup| setup.cloud_init.clone()).map_err(Clone::clone);
-            parts.user_data = Some(self.add_secret("user-data", data));
+            parts.user_data = Some(self.add_secret(self.named("user-data"), data));
         }
         if is_windows {
             let given = setup.transpose().map(|setup| setup.and_then(|setup| setup.answer_file));
             let file = given.map(|file| file.unwrap_or_else(|| secrets::default_answer_file(&self.name)));
-            parts.answer_file = Some(self.add_secret("sysprep", file.map(|file| [("Unattend.xml", file)].into())));
+            parts.answer_file =
+                Some(self.add_secret(self.named("sysprep"), file.map(|file| [("Unattend.xml", file)].into())));
         } else if let Some(key) = given(&instance.spec.ssh_key) {
             let key = ByteString(key.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n").into());
-            parts.ssh_key = Some(self.add_secret("ssh-public-key", Ok([("ssh-public-key", key)].into())));
+            parts.ssh_key = Some(self.add_secret(key_secret_name(&self.name), Ok([("ssh-public-key", key)].into())));
         }
         parts
     }
@@ -139,7 +157,7 @@ impl Renderer<'_> {
         if let Some(name) = secrets::name_of(&image.pull_secret_ref) {
             let secret = secrets::read(self.instance, &self.claim.tenant, name, self.view);
             let login = secret.and_then(|secret| secrets::registry_login(secret, reference));
-            registry["secretRef"] = json!(self.add_secret("pull-secret", login.clone()));
+            registry["secretRef"] = json!(self.add_secret(self.named("pull-secret"), login.clone()));
             login?;
         }
         Ok(json!({"registry": registry}))
@@ -159,7 +177,8 @@ impl Renderer<'_> {
         let blank = blank.map(|(disk, number)| (format!("disk-{number}"), disk, Ok(json!({"blank": {}}))));
         let mut names = Vec::new();
         for (suffix, disk, source) in [boot].into_iter().chain(blank) {
-            let body = if provisioned.contains(&format!("{}-{suffix}", self.name)) {
+            let name = self.named(&suffix);
+            let body = if provisioned.contains(&name) {
                 Ok(None)
             } else {
                 let class = tiers.class(given(&disk.storage_tier).unwrap_or(DEFAULT_TIER));
@@ -167,7 +186,7 @@ impl Renderer<'_> {
                     Ok(Some(json!({"spec": machine::data_volume_spec(source?, disk.size_gib, class)})))
                 })
             };
-            names.push(self.add(Kind::DataVolume, &suffix, Upkeep::CreateOnce, body));
+            names.push(self.add(Kind::DataVolume, name, Upkeep::CreateOnce, body));
         }
         names
     }

@@ -1,0 +1,300 @@
+# Generated from the types in crds/. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadclusters.nave.dev
+spec:
+  group: nave.dev
+  names:
+    categories:
+    - nave
+    kind: WorkloadCluster
+    plural: workloadclusters
+    shortNames:
+    - wc
+    singular: workloadcluster
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.region
+      name: Region
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Connected")].status
+      name: Connected
+      type: string
+    - jsonPath: .spec.schedulable
+      name: Schedulable
+      type: boolean
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A cluster whose agent dials this hub.
+        properties:
+          spec:
+            description: Where the cluster is, what may be placed on it, and how its agent proves itself.
+            properties:
+              identity:
+                description: The enrolled agent. The hub writes it, and a backup of the hub needs it.
+                nullable: true
+                properties:
+                  clusterUID:
+                    description: The UID of the cluster's namespace `kube-system`.
+                    type: string
+                  joinedWith:
+                    description: The `secretSha256` of the token that was used.
+                    type: string
+                  keySha256:
+                    description: The SHA-256 of the agent's public key.
+                    nullable: true
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                required:
+                - clusterUID
+                - joinedWith
+                type: object
+              join:
+                description: >-
+                  The join token that may enrol an agent. It holds no secret. `nave cluster
+                  token` writes it.
+                nullable: true
+                properties:
+                  expiresAt:
+                    description: When the token stops working.
+                    format: date-time
+                    type: string
+                  secretSha256:
+                    description: The SHA-256 of the token's secret.
+                    pattern: ^[0-9a-f]{64}$
+                    type: string
+                required:
+                - expiresAt
+                - secretSha256
+                type: object
+              region:
+                description: Subnets of the networks of this region are placed here.
+                maxLength: 253
+                minLength: 1
+                type: string
+              reservedCidrs:
+                description: Ranges that no subnet here may overlap, besides those that the agent finds.
+                items:
+                  maxLength: 49
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be an IP range such as 10.0.0.0/24 or fd00::/64
+                    rule: self == '' || isCIDR(self)
+                  - message: "has host bits set: write the first address of the range, such as 10.0.1.0/24 for 10.0.1.5/24"
+                    rule: "!isCIDR(self) || cidr(self) == cidr(self).masked()"
+                maxItems: 256
+                type: array
+              revoked:
+                description: >-
+                  True ends the agent's link and erases its key. To come back, it needs a new
+                  token.
+                nullable: true
+                type: boolean
+              schedulable:
+                default: true
+                description: "False cordons the cluster: it gets no new Tenant or Subnet. Instances still follow their subnets."
+                type: boolean
+              tenants:
+                description: >-
+                  Whose Tenants and Subnets may be placed here. Without the field, everyone's;
+                  with an empty list, nobody's.
+                items:
+                  properties:
+                    name:
+                      description: One Tenant in it. Without it, all of them.
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: A hub namespace.
+                      type: string
+                  required:
+                  - namespace
+                  type: object
+                nullable: true
+                type: array
+            required:
+            - region
+            type: object
+          status:
+            nullable: true
+            properties:
+              capabilities:
+                description: |-
+                  Those that it has of `KubeVirt`, `CDI`, `UserDefinedNetwork`, `L2Bridge` and `PersistentIPAM`,
+                  which VMs need, and `ChosenMAC`, which lets a VM that is made again keep its MAC address.
+                items:
+                  type: string
+                type: array
+              capacity:
+                description: What its schedulable nodes offer in all.
+                nullable: true
+                properties:
+                  cores:
+                    description: CPU cores.
+                    format: int64
+                    type: integer
+                  memoryGiB:
+                    description: Memory in GiB.
+                    format: int64
+                    type: integer
+                required:
+                - cores
+                - memoryGiB
+                type: object
+              conditions:
+                description: "`Ready` sums up. `Reconciling` is true while work goes on, and `Stalled` when a person must act."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              hostDevices:
+                description: The PCI devices that its KubeVirt permits.
+                items:
+                  properties:
+                    resourceName:
+                      description: The name by which a VM asks for it.
+                      type: string
+                    selector:
+                      description: The PCI vendor and device.
+                      type: string
+                  required:
+                  - resourceName
+                  - selector
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              orphanCount:
+                description: How many bundles on the cluster belong to no hub object. They keep running.
+                format: int64
+                nullable: true
+                type: integer
+              orphans:
+                description: The first hundred of them, as `Kind/namespace/name`.
+                items:
+                  type: string
+                type: array
+              reservedCidrs:
+                description: >-
+                  The ranges of its pods and services, and those that OVN-Kubernetes keeps by
+                  default.
+                items:
+                  type: string
+                type: array
+              storageClasses:
+                description: Its StorageClasses that serve a tier or are the default.
+                items:
+                  properties:
+                    isDefault:
+                      description: Whether it is the cluster's default.
+                      type: boolean
+                    name:
+                      description: The StorageClass.
+                      type: string
+                    tenant:
+                      description: Its label `osac.openshift.io/tenant`. `Default` means every tenant.
+                      nullable: true
+                      type: string
+                    tenantNamespace:
+                      description: >-
+                        Its label `osac.openshift.io/project`, which narrows `tenant` to one hub
+                        namespace.
+                      nullable: true
+                      type: string
+                    tier:
+                      description: Its label `osac.openshift.io/storage-tier`.
+                      nullable: true
+                      type: string
+                  required:
+                  - isDefault
+                  - name
+                  type: object
+                type: array
+              transport:
+                description: What carries the agent's link.
+                nullable: true
+                type: string
+              version:
+                description: The agent's version.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: WorkloadCluster
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must have at most 63 characters, because it becomes a label value
+          optionalOldSelf: true
+          rule: oldSelf.hasValue() || size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,124 @@
+//! A sandbox in a temporary folder, driven through the command line.
+
+use std::{
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+};
+
+use k8s_openapi::ByteString;
+use kube::{Client, Config};
+use nave_common::client::{self, Target};
+use nave_sandbox::{KeyPairFiles, Layout};
+use serde_json::json;
+
+use crate::Kube;
+
+pub struct Sandbox {
+    pub layout: Layout,
+    program: PathBuf,
+    janitor: Child,
+}
+
+/// The standard output of a command that must succeed.
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+impl Sandbox {
+    /// A folder for a sandbox. It is taken down when this is dropped or this process ends, however it ends.
+    pub fn reserve(program: &str) -> Self {
+        use std::os::unix::process::CommandExt;
+        let dir = tempfile::Builder::new().prefix("nave-").tempdir().unwrap().keep();
+        let janitor = Command::new("sh")
+            .args([
+                "-c",
+                r#"read -r _; "$0" sandbox down --dir "$1" && [ -z "$NAVE_KEEP_LOGS" ] && rm -r "$1""#,
+                program,
+            ])
+            .arg(&dir)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .unwrap();
+        Self { layout: Layout::new(dir), program: program.into(), janitor }
+    }
+
+    pub fn up(program: &str, flags: &[&str]) -> Self {
+        let sandbox = Self::reserve(program);
+        succeed(sandbox.nave(&["sandbox", "up"]).args(flags));
+        sandbox
+    }
+
+    /// `nave`, with this sandbox as its default one.
+    pub fn nave(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(arguments).env("NAVE_SANDBOX_DIR", self.layout.dir()).env("RUST_LOG", "info").stdin(Stdio::null());
+        command
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(self.layout.kubectl());
+        command
+            .args(arguments)
+            .env("KUBECONFIG", self.layout.kubeconfig())
+            .env("KUBECACHEDIR", self.layout.dir().join("cache"));
+        command
+    }
+
+    /// `stop`, `start` or `kill`.
+    pub fn part(&self, verb: &str, part: &str) {
+        succeed(&mut self.nave(&["sandbox", verb, part]));
+    }
+
+    pub fn log(&self, part: &str) -> String {
+        std::fs::read_to_string(self.layout.log(part)).unwrap()
+    }
+
+    /// An administrator's access to `hub`, `east` or `west`.
+    pub async fn config(&self, cluster: &str) -> Config {
+        Target { kubeconfig: Some(self.layout.kubeconfig()), context: Some(cluster.into()) }.config().await.unwrap()
+    }
+
+    pub async fn admin(&self, cluster: &str) -> Kube {
+        Kube::new(client::from_config(self.config(cluster).await).unwrap())
+    }
+
+    /// The access of one of Nave's own parts.
+    pub async fn config_of(&self, part: &str) -> Config {
+        Target { kubeconfig: Some(self.layout.part_kubeconfig(part)), context: None }.config().await.unwrap()
+    }
+
+    /// Calls the gateway's console API directly, with this certificate and claiming to be this user.
+    pub async fn gateway(&self, certificate: Option<&KeyPairFiles>, user: &str, group: &str) -> Client {
+        let ca = self.admin("hub").await.within("nave-system").secret_value("nave-ca", "tls.crt").await;
+        let port = self.layout.settings().unwrap().ports.gateway.api;
+        let cluster = json!({
+            "server": format!("https://127.0.0.1:{port}"),
+            "tls-server-name": "nave-gateway.nave-system.svc",
+            "certificate-authority-data": ByteString(ca),
+        });
+        let holder = certificate.map(|pair| json!({"client-certificate": pair.cert, "client-key": pair.key}));
+        let kubeconfig = json!({
+            "current-context": "c",
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c"}}],
+            "clusters": [{"name": "c", "cluster": cluster}],
+            "users": [{"name": "c", "user": holder.unwrap_or(json!({}))}],
+        });
+        let kubeconfig = serde_json::from_value(kubeconfig).unwrap();
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+        let headers = [("x-remote-user", user), ("x-remote-group", group)];
+        config.headers = headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).into();
+        client::from_config(config).unwrap()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // Waiting closes the janitor's input first, which sets it to work.
+        let _ = self.janitor.wait();
+    }
+}

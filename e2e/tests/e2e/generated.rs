@@ -1,0 +1,108 @@
+//! The files that are generated from the types. `NAVE_REGENERATE=1 cargo test --workspace generated` rewrites them.
+
+use std::{fmt::Write, path::Path};
+
+use serde_json::{Value, json};
+
+use crate::lab::text;
+
+fn check(path: &str, expected: &str) {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
+    if std::env::var_os("NAVE_REGENERATE").is_some() {
+        std::fs::write(&file, expected).unwrap();
+    }
+    let stored = std::fs::read_to_string(file).unwrap_or_default();
+    assert!(stored == expected, "{path} is out of date: run NAVE_REGENERATE=1 cargo test --workspace generated");
+}
+
+fn definitions() -> Vec<Value> {
+    nave_crds::definitions().iter().map(|definition| json!(definition)).collect()
+}
+
+#[test]
+fn the_crds_are_current() {
+    for definition in definitions() {
+        let yaml = format!(
+            "# Generated from the types in crds/. Do not edit.\n{}",
+            serde_saphyr::to_string(&definition).unwrap()
+        );
+        assert_eq!(nave_deploy::objects(&yaml).unwrap(), std::slice::from_ref(&definition));
+        check(&format!("deploy/crds/{}.yaml", text(&definition["metadata"]["name"])), &yaml);
+    }
+}
+
+#[test]
+fn the_api_reference_is_current() {
+    let mut page = "# API reference\n\n\
+        Generated from the types in `crds/`. Fields in **bold** are required where their parent is given. Every kind \
+        is in the category `nave`.\n"
+        .to_owned();
+    let mut job = Value::Null;
+    for definition in definitions() {
+        let (spec, version) = (&definition["spec"], &definition["spec"]["versions"][0]);
+        let root = &version["schema"]["openAPIV3Schema"];
+        let short =
+            spec["names"]["shortNames"][0].as_str().map(|name| format!(", short name `{name}`")).unwrap_or_default();
+        let scope = if spec["scope"] == "Cluster" { "cluster-scoped" } else { "namespaced" };
+        let (kind, group, version) = (text(&spec["names"]["kind"]), text(&spec["group"]), text(&version["name"]));
+        writeln!(page, "\n## {kind}\n\n`{group}/{version}`, {scope}{short}.\n").unwrap();
+        writeln!(page, "{} {}", describe(root), describe(&root["properties"]["spec"])).unwrap();
+        page += HEADER;
+        for part in ["spec", "status"] {
+            rows(&format!("{part}."), &root["properties"][part], &mut page, &mut job);
+        }
+    }
+    page += "\n## Job\n\nOne run of Ansible Automation Platform. Nave keeps these fields and starts no such run.\n";
+    page += HEADER;
+    rows("", &job.clone(), &mut page, &mut job);
+    check("docs/api.md", &page);
+}
+
+const HEADER: &str = "\n| Field | Type | Meaning |\n|---|---|---|\n";
+
+fn describe(schema: &Value) -> String {
+    schema["description"].as_str().unwrap_or_default().replace('\n', " ")
+}
+
+/// Jobs look the same everywhere, so their schema is set aside for a section of its own.
+fn rows(prefix: &str, schema: &Value, page: &mut String, job: &mut Value) {
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        let is_list = field["type"] == "array";
+        let element = if is_list { &field["items"] } else { field };
+        let shared = match name.as_str() {
+            "conditions" => Some("Condition"),
+            _ if name.ends_with("Jobs") => Some("[Job](#job)"),
+            _ => None,
+        };
+        let choices = element["enum"].as_array().map(|choices| {
+            choices.iter().filter_map(Value::as_str).map(|choice| format!("`{choice}`")).collect::<Vec<_>>().join(", ")
+        });
+        let plain = if element["format"] == "date-time" { "time" } else { text(&element["type"]) };
+        let mut kind = shared.map(String::from).or(choices).unwrap_or_else(|| plain.into());
+        if is_list {
+            kind = format!("list of {kind}");
+        }
+        for (keyword, word) in
+            [("minimum", "from"), ("maximum", "up to"), ("maxItems", "at most"), ("default", "default")]
+        {
+            if let Some(value) = field.get(keyword) {
+                write!(kind, ", {word} {}", value.to_string().trim_end_matches(".0")).unwrap();
+            }
+        }
+        let is_required = schema["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
+        let bold = if is_required { "**" } else { "" };
+        assert!(!describe(field).is_empty(), "{prefix}{name} has no description");
+        let of_element = if is_list && shared.is_none() { describe(element) } else { String::new() };
+        writeln!(
+            page,
+            "| {bold}`{prefix}{name}`{bold} | {kind} | {} |",
+            format!("{} {of_element}", describe(field)).trim()
+        )
+        .unwrap();
+        match shared {
+            None => rows(&format!("{prefix}{name}{}.", if is_list { "[]" } else { "" }), element, page, job),
+            Some(_) if name.ends_with("Jobs") => *job = element.clone(),
+            Some(_) => {}
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Who holds which credentials, and what they are good for.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::{Api, Config};
+use nave_common::client::{self, describe, refusal_code};
+use nave_e2e::{Kube, manifests::named};
+use serde_json::json;
+
+use crate::lab::{Lab, assert_contains, text};
+
+/// Everything stored in a cluster that could hold a credential, with Secrets decoded.
+async fn stored_text(cluster: &Kube, kinds: &[&str]) -> String {
+    let mut all = String::new();
+    for kind in kinds {
+        for object in cluster.within("").list(kind).await {
+            let values = object["data"].as_object().into_iter().flatten().filter(|_| *kind == "Secret");
+            all.extend(
+                values.map(|(_, value)| {
+                    String::from_utf8_lossy(&BASE64_STANDARD.decode(text(value)).unwrap()).into_owned()
+                }),
+            );
+            all += &object.to_string();
+        }
+    }
+    all
+}
+
+async fn is_known_to(mut server: Config, credentials: &Config) -> bool {
+    server.auth_info = credentials.auth_info.clone();
+    let client = client::from_config(server).unwrap();
+    match Api::all(client).create(&Default::default(), &SelfSubjectReview::default()).await {
+        Err(error) if refusal_code(&error) == Some(401) => false,
+        answered => answered.map(|_| true).unwrap(),
+    }
+}
+
+#[tokio::test]
+async fn the_hub_holds_no_credential_for_a_workload_cluster_and_the_agent_none_for_the_hub() {
+    let lab = Lab::shared().await;
+    lab.quickstart().await;
+    let sandbox = lab.sandbox;
+    let on_hub =
+        stored_text(&lab.hub, &["Secret", "ConfigMap", "WorkloadCluster", "HubGateway", "ComputeInstance"]).await;
+    let on_east = stored_text(&lab.east, &["Secret", "ConfigMap"]).await;
+    assert_contains(&on_hub, "nave-gateway-tls");
+    assert_contains(&on_east, "joinedWith");
+
+    let sides =
+        [("hub", on_hub, &["controller", "gateway-0"][..], "east"), ("east", on_east.clone(), &["agent-east"], "hub")];
+    for (own, stored, parts, other) in sides {
+        let address = sandbox.config(other).await.cluster_url.authority().unwrap().to_string();
+        // Every service-account token begins with that.
+        for sign in [&address, "eyJhbGciOi", "current-context"] {
+            assert!(!stored.contains(sign), "{own} stores {sign}");
+        }
+        for part in parts {
+            let pid = std::fs::read_to_string(sandbox.layout.pid_file(part)).unwrap();
+            let command_line = std::fs::read_to_string(format!("/proc/{}/cmdline", pid.trim())).unwrap();
+            let kubeconfig = sandbox.layout.part_kubeconfig(part);
+            assert_eq!(command_line.matches("--kubeconfig").count(), 1);
+            assert_contains(&command_line, kubeconfig.to_str().unwrap());
+            assert!(!std::fs::read_to_string(kubeconfig).unwrap().contains(&address));
+            let credentials = sandbox.config_of(part).await;
+            assert!(is_known_to(sandbox.config(own).await, &credentials).await);
+            assert!(!is_known_to(sandbox.config(other).await, &credentials).await, "{other} knows {part}");
+        }
+    }
+
+    // The agent's own certificate opens the link, and not the hub's API server.
+    let identity = lab.east.within("nave-agent").secret_value("nave-agent-identity", "identity.json").await;
+    let identity = &serde_json::from_slice::<serde_json::Value>(&identity).unwrap()["enrolled"];
+    let encoded = |field: &str| BASE64_STANDARD.encode(text(&identity[field]));
+    let mut credentials = sandbox.config("hub").await;
+    credentials.auth_info = serde_json::from_value(
+        json!({"client-certificate-data": encoded("certificate"), "client-key-data": encoded("key")}),
+    )
+    .unwrap();
+    assert!(!is_known_to(sandbox.config("hub").await, &credentials).await);
+}
+
+#[tokio::test]
+async fn the_agent_is_confined_to_its_own_namespaces() {
+    let lab = Lab::shared().await;
+    let home = lab.quickstart().await;
+    let agent = Kube::new(client::from_config(lab.sandbox.config_of("agent-east").await).unwrap());
+    let create = async |namespace: &str, kind: &str, mut body: serde_json::Value| {
+        body["apiVersion"] = json!(nave_e2e::resource_of(kind).0.api_version);
+        let params = kube::api::PostParams { dry_run: true, ..Default::default() };
+        let object = serde_json::from_value(named(kind, "probe", body)).unwrap();
+        agent.within(namespace).api(kind).create(&params, &object).await.map(drop).map_err(|error| describe(&error))
+    };
+    let binding = |role: &str, user: &str| {
+        json!({
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
+            "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": user}],
+        })
+    };
+    let (itself, ours) = ("system:serviceaccount:nave-agent:nave-agent", home.namespace.as_str());
+    let token = json!({"type": "kubernetes.io/service-account-token", "metadata": {"annotations": {"kubernetes.io/service-account.name": "default"}}});
+    let mut machine = json!({"spec": home.get("VirtualMachine", "web").await["spec"]});
+    assert_eq!(create(ours, "VirtualMachine", machine.clone()).await, Ok(()));
+    assert_eq!(create(ours, "RoleBinding", binding("nave-agent-workloads", itself)).await, Ok(()));
+    machine["spec"]["template"]["spec"]["volumes"][0] =
+        json!({"name": "root-disk", "serviceAccount": {"serviceAccountName": "default"}});
+
+    for (outcome, cause) in [
+        (
+            create("kube-system", "RoleBinding", binding("nave-agent-workloads", itself)).await,
+            "only in the namespaces that it made",
+        ),
+        (create("", "Namespace", json!({})).await, "only in the namespaces that it made"),
+        (create(ours, "RoleBinding", binding("nave-agent-workloads", "someone")).await, "only to itself"),
+        (create(ours, "RoleBinding", binding("cluster-admin", itself)).await, "forbidden"),
+        (create("", "ClusterRoleBinding", binding("nave-agent-workloads", itself)).await, "forbidden"),
+        (create("default", "Secret", json!({})).await, "forbidden"),
+        (create(ours, "Secret", token).await, "only Opaque Secrets"),
+        (create(ours, "VirtualMachine", machine).await, "host disk or a service account"),
+        (
+            agent
+                .try_patch("Namespace", "default", json!({"metadata": {"labels": {"nave.dev/managed": "true"}}}))
+                .await
+                .map(drop),
+            "forbidden",
+        ),
+    ] {
+        assert_contains(&outcome.unwrap_err(), cause);
+    }
+    let mut claimed = agent.api("Namespace").get("kubevirt").await.unwrap();
+    claimed.metadata.labels.get_or_insert_default().insert("nave.dev/managed".into(), "true".into());
+    let taken = agent
+        .api("Namespace")
+        .replace("kubevirt", &kube::api::PostParams { dry_run: true, ..Default::default() }, &claimed)
+        .await;
+    let deleted = agent.api("Namespace").delete("kubevirt", &kube::api::DeleteParams::default().dry_run()).await;
+    for refusal in [taken.unwrap_err(), deleted.unwrap_err()] {
+        assert_contains(&describe(&refusal), "only in the namespaces that it made");
+    }
+    assert_eq!(refusal_code(&agent.api("Secret").list(&Default::default()).await.unwrap_err()), Some(403));
+}
+
+#[tokio::test]
+async fn the_gateway_reads_no_secret_but_its_own_and_the_controller_deletes_no_hub_object() {
+    let lab = Lab::shared().await;
+    let part =
+        async |name| Kube::new(client::from_config(lab.sandbox.config_of(name).await).unwrap()).within("nave-system");
+    let (gateway, controller) = (part("gateway-0").await, part("controller").await);
+    gateway.api("Secret").get("nave-gateway-tls").await.unwrap();
+    for refused in [
+        gateway.api("Secret").get("nave-ca").await.map(drop),
+        gateway.api("Secret").list(&Default::default()).await.map(drop),
+        controller.api("ComputeInstance").delete("any", &Default::default()).await.map(drop),
+        controller.api("RoleBinding").list(&Default::default()).await.map(drop),
+    ] {
+        assert_eq!(refusal_code(&refused.unwrap_err()), Some(403));
+    }
+}

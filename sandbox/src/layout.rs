@@ -72,6 +72,8 @@ impl Layout {
             stand_ins: pair("stand-ins"),
             front_proxy_ca: pair("front-proxy-ca"),
             front_proxy_client: pair("front-proxy-client"),
+            kubelet_client_ca: pair("kubelet-client-ca"),
+            kubelet_client: pair("kubelet-client"),
             etcd_ca: pair("etcd-ca"),
             etcd: pair("etcd"),
             token_signing_key: dir.join("service-account.key"),
@@ -137,6 +139,9 @@ pub struct Pki {
     pub front_proxy_ca: KeyPairFiles,
     /// What the API server presents to an aggregated API.
     pub front_proxy_client: KeyPairFiles,
+    pub kubelet_client_ca: KeyPairFiles,
+    /// What the API server presents to the kubelet stand-in.
+    pub kubelet_client: KeyPairFiles,
     pub etcd_ca: KeyPairFiles,
     /// Serves etcd, and lets the API server into it.
     pub etcd: KeyPairFiles,

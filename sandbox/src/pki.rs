@@ -27,9 +27,11 @@ pub fn create(cluster: Cluster, pki: &Pki) -> Result<()> {
     admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
     issue(&ca, admin, &pki.admin)?;
 
-    // Under the cluster's own CA, any of its users could speak for others, or read etcd.
+    // Under the cluster's own CA, any of its users could speak for others, or read any log, or etcd.
     let front_proxy_ca = authority(&format!("nave-sandbox-{cluster}-front-proxy"), &pki.front_proxy_ca)?;
     issue(&front_proxy_ca, leaf(FRONT_PROXY_NAME, &[], &[ClientAuth])?, &pki.front_proxy_client)?;
+    let kubelet_client_ca = authority(&format!("nave-sandbox-{cluster}-kubelet-client"), &pki.kubelet_client_ca)?;
+    issue(&kubelet_client_ca, leaf("kube-apiserver-kubelet-client", &[], &[ClientAuth])?, &pki.kubelet_client)?;
     let etcd_ca = authority(&format!("nave-sandbox-{cluster}-etcd"), &pki.etcd_ca)?;
     issue(&etcd_ca, leaf("etcd", &["127.0.0.1"], &[ServerAuth, ClientAuth])?, &pki.etcd)?;
 

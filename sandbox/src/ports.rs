@@ -47,6 +47,7 @@ pub struct ClusterPorts {
     pub etcd_peer: u16,
     pub stand_ins: u16,
     pub stand_ins_health: u16,
+    pub kubelet: u16,
     pub agent_health: u16,
 }
 
@@ -62,6 +63,7 @@ impl Ports {
             etcd_peer: next(),
             stand_ins: next(),
             stand_ins_health: next(),
+            kubelet: next(),
             agent_health: next(),
         });
         let controller = ControllerPorts { sync: next(), webhook: next(), health: next() };
@@ -85,7 +87,10 @@ impl Ports {
             Part::ControllerManager(_) => Vec::new(),
             Part::Controller => vec![self.controller.sync, self.controller.webhook, self.controller.health],
             Part::Gateway => vec![self.gateway.agent, self.gateway.api, self.gateway.health],
-            Part::StandIns(cluster) => vec![self.cluster(cluster).stand_ins, self.cluster(cluster).stand_ins_health],
+            Part::StandIns(cluster) => {
+                let ports = self.cluster(cluster);
+                vec![ports.stand_ins, ports.kubelet, ports.stand_ins_health]
+            }
             Part::Agent(cluster) => vec![self.cluster(cluster).agent_health],
         }
     }

@@ -76,7 +76,7 @@ impl Control {
         attach::restore(world, ipam);
         for (key, vmi) in world.of_kind(Kind::Vmi).filter(|(_, vmi)| vmi::phase(vmi) == "Running" && !is_deleting(vmi))
         {
-            host.boot(uid_of(vmi), self.waker(key));
+            host.boot(uid_of(vmi), vmi::quirk(&world.view(Timestamp::now()), vmi), self.waker(key));
         }
     }
 
@@ -148,10 +148,11 @@ impl Control {
                 plan.writes
             }
             (Kind::Vmi, Some(vmi)) => {
-                let (writes, power) = vmi::plan(&view, vmi, host.guest(uid_of(vmi)), ipam, refusal);
+                let quirk = vmi::quirk(&view, vmi);
+                let (writes, power) = vmi::plan(&view, vmi, host.guest(uid_of(vmi), quirk), ipam, refusal);
                 // Under the same lock as the plan, so that two VMIs cannot take the last room for a guest.
                 match power {
-                    Power::On => host.boot(uid_of(vmi), self.waker(key)),
+                    Power::On => host.boot(uid_of(vmi), quirk, self.waker(key)),
                     Power::Off if host.stop(uid_of(vmi)) => self.queue.mark(world.readers_of(&Key::vacancy())),
                     Power::Off | Power::Unchanged => {}
                 }
@@ -195,7 +196,7 @@ impl State {
             None => self.world.objects.remove(&key),
         };
         if let Some(gone) = earlier.as_ref().map(uid_of).filter(|uid| Some(*uid) != successor.as_deref())
-            && self.host.stop(gone) | self.ipam.release(gone)
+            && self.host.forget(gone) | self.ipam.release(gone)
         {
             stale.extend(self.world.readers_of(&Key::vacancy()));
         }

@@ -30,7 +30,7 @@ const NODES: u8 = 3;
 const EFFECT_DEADLINE: Duration = Duration::from_secs(60);
 
 /// The CRDs, and the objects that exist before any VM does.
-pub async fn cluster(client: &Client, name: &str) -> Result<()> {
+pub async fn cluster(client: &Client, name: &str, kubelet_port: u16) -> Result<()> {
     let (custom, built_in): (Vec<_>, Vec<_>) = nave_deploy::objects(FIXTURES)?
         .into_iter()
         .partition(|object| ["KubeVirt", "NetworkAttachmentDefinition"].contains(&text(&object["kind"])));
@@ -38,7 +38,7 @@ pub async fn cluster(client: &Client, name: &str) -> Result<()> {
         for object in &built_in {
             apply(client, object).await?;
         }
-        try_join_all((0..NODES).map(|index| node(client, name, index))).await
+        try_join_all((0..NODES).map(|index| node(client, name, index, kubelet_port))).await
     };
     let kinds = async { try_join_all(crds::load().await?.iter().map(|crd| define(client, crd))).await };
     tokio::try_join!(built_in, kinds)?;
@@ -59,7 +59,7 @@ async fn define(client: &Client, crd: &Value) -> Result<()> {
     eventually(crds::name(crd), || get(client, &path)).await
 }
 
-async fn node(client: &Client, cluster: &str, index: u8) -> Result<()> {
+async fn node(client: &Client, cluster: &str, index: u8, kubelet_port: u16) -> Result<()> {
     let name = format!("{cluster}-stand-in-{index}");
     let pods = format!("10.{}.0.0/16", 128 + index);
     let labels =
@@ -71,8 +71,12 @@ async fn node(client: &Client, cluster: &str, index: u8) -> Result<()> {
     apply(client, &node).await?;
     let nodes = dynamic(client, &Kind::Node.resource(), "");
     let room = json!({"cpu": "128", "memory": "1Ti", "pods": "1000", "nvidia.com/A100": "4"});
-    let ready = condition("Ready", true, "StandIn", "a stand-in for a node: it has no kubelet and runs no pods");
-    let status = json!({"status": {"capacity": room, "allocatable": room, "conditions": [ready]}});
+    let ready = condition("Ready", true, "StandIn", "a stand-in for a node: it runs no containers");
+    let status = json!({"status": {
+        "capacity": room, "allocatable": room, "conditions": [ready],
+        "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
+    }});
     nodes.patch_status(&name, &merging(), &Patch::Merge(status)).await?;
     // Admission taints a new node as not ready, and no node controller runs to lift that.
     nodes.patch(&name, &merging(), &Patch::Merge(json!({"spec": {"taints": null}}))).await?;

@@ -1,7 +1,7 @@
 //! Stand-ins for KubeVirt, CDI and OVN-Kubernetes: one process per workload cluster.
 //!
 //! Watches fill the `world`. The planners in `kubevirt`, `cdi` and `ovn` read it and return the writes that the real
-//! controllers would make, and `control` carries them out. `api` serves webhooks and consoles.
+//! controllers would make, and `control` carries them out. `api` serves webhooks, consoles and logs.
 
 mod api;
 mod cdi;
@@ -19,7 +19,10 @@ mod tests;
 mod world;
 mod write;
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result};
 use nave_common::{
@@ -46,6 +49,9 @@ pub struct Args {
     /// Where to serve webhooks and consoles
     #[arg(long, value_name = "ADDR")]
     pub listen: SocketAddr,
+    /// The port on 127.0.0.1 where the nodes' kubelet serves container logs
+    #[arg(long, value_name = "PORT")]
+    pub kubelet_port: u16,
     /// Where to serve /healthz and /readyz
     #[arg(long, value_name = "ADDR")]
     pub health_listen: SocketAddr,
@@ -61,7 +67,10 @@ pub struct Args {
     /// The CA of the client certificate that the API server proxies with
     #[arg(long, value_name = "FILE")]
     pub front_proxy_ca: PathBuf,
-    /// A folder for the process ids of QEMU guests
+    /// The CA of the client certificate that the API server shows to kubelets
+    #[arg(long, value_name = "FILE")]
+    pub kubelet_client_ca: PathBuf,
+    /// A private folder for the process ids and VNC sockets of QEMU guests
     #[arg(long, value_name = "DIR")]
     pub state_dir: PathBuf,
 }
@@ -78,11 +87,12 @@ pub enum Guests {
 pub async fn run(args: Args) -> Result<()> {
     let shutdown = shutdown_signal()?;
     let client = Target { kubeconfig: Some(args.cluster_kubeconfig.clone()), context: None }.client().await?;
-    let tls = api::tls(&args)?;
+    let (tls, kubelet_tls) = (api::tls(&args)?, api::kubelet_tls(&args)?);
     let ca = std::fs::read(&args.ca).with_context(|| format!("cannot read {}", args.ca.display()))?;
-    std::fs::create_dir_all(&args.state_dir).with_context(|| format!("cannot create {}", args.state_dir.display()))?;
+    crate::folder::create_private_dir(&args.state_dir)?;
     let listener = listen(args.listen, "the stand-ins' webhooks and consoles").await?;
     let port = listener.local_addr()?.port();
+    let kubelet = listen((Ipv4Addr::LOCALHOST, args.kubelet_port).into(), "the kubelet stand-in").await?;
 
     let mut tasks = Tasks::default();
     let readiness = Readiness::default();
@@ -90,9 +100,10 @@ pub async fn run(args: Args) -> Result<()> {
     let control = Control::new(client.clone(), guest::Host::new(args.guests, args.state_dir));
 
     let serve = async {
-        install::cluster(&client, &args.cluster).await?;
+        install::cluster(&client, &args.cluster, args.kubelet_port).await?;
         control.watch(&mut tasks).await;
         tasks.spawn("the stand-ins' API", api::serve(listener, tls, control.clone()));
+        tasks.spawn("the kubelet stand-in", api::kubelet::serve(kubelet, kubelet_tls, control.clone()));
         install::register(&client, port, &ca).await?;
         tasks.spawn("the stand-ins' controllers", control.clone().work(shutdown.clone()));
         readiness.set(true);

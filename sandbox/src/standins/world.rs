@@ -21,13 +21,14 @@ pub enum Kind {
     Attachment,
     Namespace,
     Node,
+    Pod,
     Secret,
     VolumeClaim,
     StorageClass,
 }
 
 impl Kind {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Vm,
         Self::Vmi,
         Self::KubeVirt,
@@ -37,6 +38,7 @@ impl Kind {
         Self::Attachment,
         Self::Namespace,
         Self::Node,
+        Self::Pod,
         Self::Secret,
         Self::VolumeClaim,
         Self::StorageClass,
@@ -53,6 +55,7 @@ impl Kind {
             Self::Attachment => ("k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions"),
             Self::Namespace => ("v1", "Namespace", "namespaces"),
             Self::Node => ("v1", "Node", "nodes"),
+            Self::Pod => ("v1", "Pod", "pods"),
             Self::Secret => ("v1", "Secret", "secrets"),
             Self::VolumeClaim => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
             Self::StorageClass => ("storage.k8s.io/v1", "StorageClass", "storageclasses"),

@@ -74,7 +74,9 @@ impl Write {
     }
 
     pub fn delete(kind: Kind, object: &Object) -> Self {
-        let body = json!({"preconditions": {"resourceVersion": object.metadata.resource_version}});
+        let version = &object.metadata.resource_version;
+        // No kubelet would end a pod's grace period.
+        let body = json!({"gracePeriodSeconds": 0, "preconditions": {"resourceVersion": version}});
         Self { verb: Verb::Delete, key: Key::of(kind, object), body }
     }
 

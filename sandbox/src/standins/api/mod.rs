@@ -1,6 +1,7 @@
-//! What the API server calls: admission webhooks, and the aggregated API `subresources.kubevirt.io`.
+//! What the API server calls: admission webhooks, the aggregated API `subresources.kubevirt.io`, and a kubelet.
 
 pub mod admission;
+pub mod kubelet;
 mod subresources;
 
 use std::{path::Path, sync::Arc};
@@ -10,8 +11,9 @@ use http::StatusCode;
 use nave_common::serve::{self, Chain, Request, Response};
 use rustls::{
     RootCertStore, ServerConfig,
+    crypto::aws_lc_rs::default_provider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
+    server::{ClientCertVerifierBuilder, WebPkiClientVerifier},
 };
 use tokio::net::TcpListener;
 
@@ -21,18 +23,28 @@ pub const GROUP_VERSION: &str = "subresources.kubevirt.io/v1";
 
 /// Webhook calls bring no certificate. One that is presented must be the front proxy's.
 pub fn tls(args: &Args) -> Result<Arc<ServerConfig>> {
-    let mut front_proxy = RootCertStore::empty();
-    for certificate in certificates(&args.front_proxy_ca)? {
-        front_proxy.add(certificate)?;
+    server(args, callers(&args.front_proxy_ca)?.allow_unauthenticated())
+}
+
+/// Every caller must present the API server's certificate for kubelets.
+pub fn kubelet_tls(args: &Args) -> Result<Arc<ServerConfig>> {
+    server(args, callers(&args.kubelet_client_ca)?)
+}
+
+fn callers(ca: &Path) -> Result<ClientCertVerifierBuilder> {
+    let mut roots = RootCertStore::empty();
+    for certificate in certificates(ca)? {
+        roots.add(certificate)?;
     }
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let callers = WebPkiClientVerifier::builder_with_provider(front_proxy.into(), provider.clone())
-        .allow_unauthenticated()
-        .build()?;
+    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into()))
+}
+
+fn server(args: &Args, callers: ClientCertVerifierBuilder) -> Result<Arc<ServerConfig>> {
     let key = PrivateKeyDer::from_pem_file(&args.tls_key);
     let key = key.with_context(|| format!("cannot read a key from {}", args.tls_key.display()))?;
-    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
-    Ok(config.with_client_cert_verifier(callers).with_single_cert(certificates(&args.tls_cert)?, key)?.into())
+    let config =
+        ServerConfig::builder_with_provider(default_provider().into()).with_safe_default_protocol_versions()?;
+    Ok(config.with_client_cert_verifier(callers.build()?).with_single_cert(certificates(&args.tls_cert)?, key)?.into())
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {

@@ -112,9 +112,18 @@ fn unbound_stage(class: Result<&Object, String>, volume: &Object, has_consumer: 
     }
 }
 
+fn source(volume: &Object) -> &Value {
+    fields(&volume.data["spec"]["source"]).next().map_or(&Value::Null, |(_, source)| source)
+}
+
+/// Empty when the volume is not imported from a URL.
+pub fn source_host(volume: &Object) -> &str {
+    let address = text(&source(volume)["url"]).split_once("://").map_or("", |(_, address)| address);
+    address.split(['/', ':']).next().unwrap_or_default()
+}
+
 fn import(view: &View, volume: &Object) -> Stage {
-    let source = fields(&volume.data["spec"]["source"]).next().map_or(&Value::Null, |(_, source)| source);
-    if let Some(name) = source["secretRef"].as_str() {
+    if let Some(name) = source(volume)["secretRef"].as_str() {
         let namespace = namespace_of(volume);
         let Some(secret) = view.get(Kind::Secret, namespace, name) else {
             return Stage::Misconfigured(format!("secret \"{name}\" not found"));
@@ -123,8 +132,7 @@ fn import(view: &View, volume: &Object) -> Stage {
             return Stage::Misconfigured(format!("couldn't find key {key} in Secret {namespace}/{name}"));
         }
     }
-    let address = text(&source["url"]).split_once("://").map_or("", |(_, address)| address);
-    match address.split(['/', ':']).next().unwrap_or_default() {
+    match source_host(volume) {
         SLOW_HOST => Stage::Slow,
         host if host.ends_with(FAILING_DOMAIN) => Stage::Failing(format!(
             "Unable to process data: failed to pull image: dial tcp: lookup {host}: no such host (CDI stand-in)"

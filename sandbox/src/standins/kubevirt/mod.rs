@@ -2,6 +2,7 @@
 
 pub mod defaults;
 mod launch;
+pub mod pod;
 pub mod rules;
 mod schedule;
 mod status;
@@ -12,11 +13,14 @@ use serde_json::Value;
 
 use super::{json::items, quantity};
 
-/// The claims behind the volumes of a VMI spec. A DataVolume's claim has its name.
+/// The claims behind the volumes of a VMI spec.
 fn claim_names(spec: &Value) -> impl Iterator<Item = &str> {
-    items(&spec["volumes"]).iter().filter_map(|volume| {
-        volume["dataVolume"]["name"].as_str().or(volume["persistentVolumeClaim"]["claimName"].as_str())
-    })
+    items(&spec["volumes"]).iter().filter_map(claim_name)
+}
+
+/// A DataVolume's claim has its name.
+fn claim_name(volume: &Value) -> Option<&str> {
+    volume["dataVolume"]["name"].as_str().or(volume["persistentVolumeClaim"]["claimName"].as_str())
 }
 
 fn is_hotpluggable(volume: &Value) -> bool {

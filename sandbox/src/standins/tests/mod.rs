@@ -1,6 +1,7 @@
 //! The planners together, against an API server that is only a map.
 
 mod admission;
+mod launcher;
 mod lifecycle;
 
 use k8s_openapi::jiff::Timestamp;

@@ -1,32 +1,127 @@
-//! Connects a stream from the gateway to a VM's console.
+//! Connects a stream from the gateway to a VM's serial console, its screen, or its serial log.
 
 use anyhow::Result;
+use futures::TryStreamExt;
 use http::StatusCode;
-use nave_common::console::{self, Refusal};
+use http_body_util::BodyExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, ResourceExt, api::ListParams, client::Body};
+use nave_common::{
+    client::{describe, dynamic},
+    console::{self, Refusal, Relay, Socket},
+};
 use nave_link::Stream;
-use nave_proto::{ConsoleAnswer, Kind, frame, stream_header::Console};
+use nave_proto::{
+    ConsoleAnswer, Kind, frame,
+    stream_header::{
+        Console,
+        console::{Kind as Wanted, Log},
+    },
+};
+use tokio::io::AsyncReadExt;
 
-use crate::{Agent, kinds::ObjectId, state::State};
+use crate::{
+    Agent,
+    kinds::{ObjectId, resource_of},
+    state::State,
+};
+
+const NORMAL_CLOSURE: u16 = 1000;
+
+enum Opened {
+    Socket(Box<Socket>),
+    Log(Body),
+    Explanation(&'static str),
+}
 
 pub async fn serve(agent: &Agent, request: Console, mut stream: Stream) -> Result<()> {
-    let machine = find(&agent.state.lock(), &request);
-    let dialled = match machine {
-        Ok(id) => console::dial(&agent.client, &console::kubevirt_path(&id.namespace, &id.name)).await.map_err(explain),
-        Err(refusal) => Err(refusal),
-    };
-    let (code, message) = match &dialled {
-        Ok(_) => (StatusCode::SWITCHING_PROTOCOLS, String::new()),
+    let found = find(&agent.state.lock(), &request);
+    let instance_uid = found.as_ref().ok().and_then(|(_, uid)| uid.clone()).unwrap_or_default();
+    let opened = async { open(agent, &found?.0, &instance_uid, request.kind).await.map_err(explain) }.await;
+    let (code, message) = match &opened {
+        Ok(Opened::Explanation(why)) => (StatusCode::OK, (*why).to_owned()),
+        Ok(_) => (StatusCode::OK, String::new()),
         Err(refusal) => (refusal.code, refusal.message.chars().take(1000).collect()),
     };
-    frame::write(&mut stream, &ConsoleAnswer { code: code.as_u16().into(), message }).await?;
-    if let Ok(socket) = dialled {
-        console::relay(socket, stream).await?;
+    frame::write(&mut stream, &ConsoleAnswer { code: code.as_u16().into(), message, instance_uid }).await?;
+    match opened {
+        Ok(Opened::Socket(socket)) => {
+            let mut relay = Relay::new(*socket, stream);
+            relay.run().await;
+            relay.close(NORMAL_CLOSURE, "").await;
+        }
+        Ok(Opened::Log(body)) => {
+            let mut log = tokio_util::io::StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
+            let (mut reader, mut writer) = tokio::io::split(stream);
+            // A followed log may be silent for ever, so the reader's leaving must be watched for.
+            tokio::select! { _ = tokio::io::copy_buf(&mut log, &mut writer) => {}, _ = reader.read_u8() => {} }
+        }
+        Ok(Opened::Explanation(_)) | Err(_) => {}
     }
     Ok(())
 }
 
-/// The VM is found by the marks that the agent put on it, never by a name that came with the request.
-fn find(state: &State, request: &Console) -> Result<ObjectId, Refusal> {
+async fn open(
+    agent: &Agent,
+    machine: &ObjectId,
+    instance_uid: &str,
+    wanted: Option<Wanted>,
+) -> Result<Opened, Refusal> {
+    let dial = async |subresource: &str| {
+        let path = console::kubevirt_path(&machine.namespace, &machine.name, subresource);
+        Ok(Opened::Socket(Box::new(console::dial(&agent.client, &path).await?)))
+    };
+    match wanted {
+        Some(Wanted::Serial(_)) => dial("console").await,
+        Some(Wanted::Vnc(vnc)) => dial(&format!("vnc?preserveSession={}", vnc.preserve_session)).await,
+        Some(Wanted::Log(options)) => log(agent, machine, instance_uid, options).await.map(Opened::Log),
+        Some(Wanted::Ended(ended)) => why_ended(agent, machine, &ended.instance_uid).await.map(Opened::Explanation),
+        None => Err(Refusal::new(StatusCode::NOT_IMPLEMENTED, "the cluster's agent is too old for this: upgrade it")),
+    }
+}
+
+/// KubeVirt keeps the serial output as the log of a container in the VM's pod.
+async fn log(agent: &Agent, machine: &ObjectId, instance_uid: &str, options: Log) -> Result<Body, Refusal> {
+    let launchers = ListParams::default().labels(&format!("kubevirt.io/created-by={instance_uid}"));
+    let pods = Api::<Pod>::namespaced(agent.client.clone(), &machine.namespace).list_metadata(&launchers).await;
+    // After a migration there are two.
+    let pod = pods
+        .map_err(|error| Refusal::unavailable(describe(&error)))?
+        .into_iter()
+        .max_by_key(ResourceExt::creation_timestamp);
+    let pod = pod.ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "the log goes with its pod"))?.name_any();
+    let mut path = format!(
+        "/api/v1/namespaces/{}/pods/{pod}/log?container=guest-console-log&follow={}",
+        machine.namespace, options.follow
+    );
+    path.extend(options.tail_lines.map(|lines| format!("&tailLines={lines}")));
+    path.extend(options.limit_bytes.map(|bytes| format!("&limitBytes={bytes}")));
+    console::get(&agent.client, &path).await.map_err(|refusal| match refusal.code {
+        StatusCode::BAD_REQUEST => {
+            Refusal::new(refusal.code, format!("KubeVirt keeps no serial log of this VM, or none yet: {refusal}"))
+        }
+        _ => refusal,
+    })
+}
+
+/// KubeVirt hangs up alike for every cause. Only the state of the VM tells them apart, and a watch may lag behind it.
+async fn why_ended(agent: &Agent, machine: &ObjectId, instance_uid: &str) -> Result<&'static str, Refusal> {
+    let instances = dynamic(&agent.client, &resource_of(Kind::VirtualMachineInstance), &machine.namespace);
+    let instance = instances.get_opt(&machine.name).await.map_err(|error| Refusal::unavailable(describe(&error)))?;
+    let still_runs = instance.is_some_and(|instance| {
+        instance.metadata.uid.as_deref() == Some(instance_uid)
+            && instance.metadata.deletion_timestamp.is_none()
+            && instance.data["status"]["phase"] == "Running"
+    });
+    Ok(if still_runs {
+        "someone else attached, or the VM is moving or shutting down"
+    } else {
+        "the VM stopped or restarted"
+    })
+}
+
+/// The VM and the UID of its instance. It is found by the agent's own marks, never by a name that came with the request.
+fn find(state: &State, request: &Console) -> Result<(ObjectId, Option<String>), Refusal> {
     let bundle = state.loaded(&request.key).map(|loaded| &loaded.bundle);
     // A clone carries the same marks. Without a bundle, which an agent lacks while no controller runs, refuse to guess.
     let is_named =
@@ -35,7 +130,10 @@ fn find(state: &State, request: &Console) -> Result<ObjectId, Refusal> {
         live.id.kind == Kind::VirtualMachine && owner.incarnation == request.incarnation && is_named(&live.id)
     });
     match (machines.next(), machines.next()) {
-        (Some((live, _)), None) => Ok(live.id.clone()),
+        (Some((live, _)), None) => {
+            let instance = state.inventory.get(&live.id.as_kind(Kind::VirtualMachineInstance));
+            Ok((live.id.clone(), instance.map(|instance| instance.uid.clone())))
+        }
         (None, _) => Err(Refusal::unavailable("the instance has no VM on its cluster: see its conditions")),
         (Some(_), Some(_)) => Err(Refusal::unavailable("several VMs on the cluster carry the instance's marks")),
     }
@@ -43,7 +141,9 @@ fn find(state: &State, request: &Console) -> Result<ObjectId, Refusal> {
 
 fn explain(refusal: Refusal) -> Refusal {
     match refusal.code {
-        StatusCode::NOT_FOUND => Refusal::new(refusal.code, format!("the VM is not running: {refusal}")),
+        StatusCode::NOT_FOUND => {
+            Refusal::new(refusal.code, "the VM is not running: see the instance's spec.runStrategy and its conditions")
+        }
         // These are about the agent's rights. Passed on, they would seem to be about the user's.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             Refusal::unavailable(format!("the agent was refused: {refusal}"))

@@ -11,7 +11,7 @@ mod observe;
 mod session;
 mod state;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::{authentication::v1::SelfSubjectReview, core::v1::Namespace};
@@ -22,25 +22,63 @@ use nave_common::{
     queue::Queue,
     serve::{self, Readiness},
 };
+use nave_link::{Address, Choice, Dialer};
+use nave_proto::Presence;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::state::State;
+use crate::{session::Identities, state::State};
 
 /// Bundles that are applied at once.
 const WORKERS: usize = 16;
+/// No kernel tells the gateway that a link on QUIC has ended. This is the moment in which the agent does.
+const FAREWELL: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
     /// Where to serve /livez and /readyz. The agent is ready while it syncs with the hub
     #[arg(long, default_value = "0.0.0.0:8081", value_name = "ADDRESS")]
-    pub health_listen: SocketAddr,
+    health_listen: SocketAddr,
+    /// What carries the link. `auto` takes QUIC where it passes, and TCP otherwise
+    #[arg(long, env = "NAVE_TRANSPORT", value_enum, default_value = "auto")]
+    transport: Transport,
+    /// CAs in PEM, besides the system's, for a proxy or an ingress that ends TLS on the way to the gateway
+    #[arg(long, env = "NAVE_CA_BUNDLE", value_name = "FILE")]
+    ca_bundle: Option<PathBuf>,
+    /// The gateway's host:port, if it is not the one in the join token
+    #[arg(long, env = "NAVE_GATEWAY", value_name = "ADDRESS")]
+    gateway: Option<Address>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Transport {
+    Auto,
+    Tcp,
+    Quic,
+}
+
+impl Settings {
+    fn dialer(&self) -> Result<Dialer> {
+        let choice = match self.transport {
+            Transport::Auto => Choice::Auto,
+            Transport::Tcp => Choice::Tcp,
+            Transport::Quic => Choice::Quic,
+        };
+        let variable =
+            |name: &str| std::env::var(name).or_else(|_| std::env::var(name.to_lowercase())).unwrap_or_default();
+        let dialer = Dialer::new(choice).with_proxy(&variable("HTTPS_PROXY"), &variable("NO_PROXY"));
+        let dialer = dialer.context("cannot use HTTPS_PROXY")?;
+        let Some(path) = &self.ca_bundle else { return Ok(dialer) };
+        let trusting = std::fs::read(path).and_then(|pem| dialer.with_ca_bundle(&pem));
+        trusting.with_context(|| format!("cannot use --ca-bundle {}", path.display()))
+    }
 }
 
 struct Agent {
     client: Client,
-    /// The UID of `kube-system`, which tells this cluster from every other.
-    cluster_uid: String,
+    presence: Presence,
+    dialer: Dialer,
+    identities: Identities,
     state: Mutex<State>,
     queue: Arc<Queue<String>>,
     watches: observe::Watches,
@@ -63,7 +101,7 @@ impl Agent {
 }
 
 pub async fn run(target: Target, settings: Settings) -> Result<()> {
-    let shutdown = process::shutdown_signal()?;
+    let (shutdown, dialer) = (process::shutdown_signal()?, settings.dialer()?);
     let mut tasks = Tasks::default();
     let readiness = Readiness::default();
     tasks.spawn("health probes", readiness.clone().serve(serve::listen(settings.health_listen, "probes").await?));
@@ -74,7 +112,9 @@ pub async fn run(target: Target, settings: Settings) -> Result<()> {
     let (user, cluster_uid) = introduced?;
     let agent = Arc::new(Agent {
         client,
-        cluster_uid,
+        presence: Presence { cluster_uid, process: nave_link::tls::random_hex::<16>() },
+        dialer,
+        identities: Identities::new(settings.gateway),
         state: Mutex::new(State::new(user)),
         queue: Arc::default(),
         watches: observe::Watches::default(),
@@ -88,10 +128,12 @@ pub async fn run(target: Target, settings: Settings) -> Result<()> {
     };
     let working = agent.queue.clone().work(WORKERS, shutdown, |key| apply::turn(agent.clone(), key));
     tokio::select! {
-        () = working => Ok(()),
-        error = connected => Err(error),
-        error = tasks.failure() => Err(error),
+        () = working => {}
+        error = connected => return Err(error),
+        error = tasks.failure() => return Err(error),
     }
+    tokio::time::sleep(FAREWELL).await;
+    Ok(())
 }
 
 /// Who the agent is to its API server, and which cluster that is.

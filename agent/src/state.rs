@@ -41,6 +41,7 @@ struct Session {
     facts_untold: bool,
     untold: BTreeSet<String>,
     listed: bool,
+    probed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +110,7 @@ impl State {
         self.sessions_begun += 1;
         let id = SessionId(self.sessions_begun);
         let untold = self.inventory.keys().chain(self.loaded.keys()).chain(self.reports.keys()).cloned().collect();
-        self.session = Some(Session { id, facts_untold: true, untold, listed: false });
+        self.session = Some(Session { id, facts_untold: true, untold, listed: false, probed: false });
         id
     }
 
@@ -123,7 +124,7 @@ impl State {
     }
 
     pub fn has_news(&self) -> bool {
-        self.session.as_ref().is_some_and(|s| s.facts_untold || !s.listed || !s.untold.is_empty())
+        self.session.as_ref().is_some_and(|s| s.facts_untold || s.probed || !s.listed || !s.untold.is_empty())
     }
 
     pub fn next_update(&mut self, id: SessionId) -> Option<AgentUpdate> {
@@ -132,7 +133,7 @@ impl State {
         }
         let mut session = self.session.take()?;
         let facts = std::mem::take(&mut session.facts_untold).then(|| self.facts.clone());
-        let mut update = AgentUpdate { facts, ..Default::default() };
+        let mut update = AgentUpdate { facts, alive: std::mem::take(&mut session.probed), ..Default::default() };
         let mut size = 0;
         while size < FULL_BATCH
             && let Some(key) = session.untold.pop_first()
@@ -151,13 +152,20 @@ impl State {
     }
 
     pub fn receive(&mut self, id: SessionId, update: HubUpdate) {
-        if self.is_current(id) {
-            for key in update.released {
-                self.unload(&key);
-                self.tell(key);
-            }
-            update.bundles.into_iter().for_each(|bundle| self.load(bundle));
-        }
+        let Some(session) = self.session.as_mut().filter(|session| session.id == id) else { return };
+        session.probed |= update.probe;
+        update.released.into_iter().for_each(|key| self.release(key));
+        update.bundles.into_iter().for_each(|bundle| self.load(bundle));
+    }
+
+    /// Stops repairing, and leaves every object as it is.
+    pub fn release_all(&mut self) {
+        self.loaded.keys().cloned().collect::<Vec<_>>().into_iter().for_each(|key| self.release(key));
+    }
+
+    fn release(&mut self, key: String) {
+        self.unload(&key);
+        self.tell(key);
     }
 
     fn load(&mut self, bundle: Bundle) {
@@ -216,7 +224,7 @@ mod tests {
 
     fn send(state: &mut State, session: SessionId, key: &str, hash: &str) -> Report {
         let bundle = Bundle { key: key.into(), incarnation: "i".into(), hash: hash.into(), ..Default::default() };
-        state.receive(session, HubUpdate { bundles: vec![bundle], released: vec![] });
+        state.receive(session, HubUpdate { bundles: vec![bundle], ..Default::default() });
         let applied = report::State::Applied.into();
         Report { key: key.into(), incarnation: "i".into(), hash: hash.into(), state: applied, ..Default::default() }
     }

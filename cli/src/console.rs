@@ -1,20 +1,17 @@
 //! `nave console`.
 
-use std::{
-    io::{ErrorKind, IsTerminal},
-    time::Duration,
-};
+use std::{io::IsTerminal, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::{SinkExt, StreamExt};
 use kube::Client;
-use nave_common::console::{self, Socket};
+use nave_common::console::{self, Refusal, Socket};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::AsyncReadExt,
     sync::{mpsc, watch},
     time::timeout,
 };
-use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::{Message, protocol::CloseFrame};
 
 use crate::terminal::RawTerminal;
 
@@ -24,21 +21,65 @@ const ESCAPE: u8 = 0x1d;
 const QUIET: Duration = Duration::from_secs(2);
 /// Reads of standard input that may wait for a VM that takes none, so that Ctrl-] still gets through behind them.
 const TYPE_AHEAD: usize = 1024;
+const RETRY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct Opening {
     /// The ComputeInstance
-    name: String,
+    #[arg(value_parser = instance_name)]
+    pub name: String,
+    /// Wait until the VM exists and runs
+    #[arg(long)]
+    wait: bool,
+}
+
+impl Opening {
+    pub async fn open(&self, client: &Client, subresource: &str) -> Result<Socket> {
+        let (name, mut waiting_for) = (&self.name, String::new());
+        let path = console::hub_path(client.default_namespace(), name, subresource);
+        loop {
+            match console::dial(client, &path).await {
+                // Starting, stopped or not there yet, failed, or on a cluster that is away.
+                Err(refusal) if self.wait && matches!(refusal.code.as_u16(), 400 | 404 | 409 | 503) => {
+                    if std::mem::replace(&mut waiting_for, refusal.message.clone()) != refusal.message {
+                        eprintln!("Waiting for {name}: {refusal}");
+                    }
+                }
+                opened => return opened.map_err(advise).with_context(|| format!("cannot open the console of {name}")),
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}
+
+/// Takes `ci/web` too, which is how kubectl names things.
+pub fn instance_name(text: &str) -> Result<String> {
+    Ok(text.rsplit('/').next().unwrap_or(text).to_owned())
+}
+
+/// Adds the next step to the refusals that come from the hub's API server rather than from Nave.
+pub fn advise(refusal: Refusal) -> anyhow::Error {
+    match refusal.code.as_u16() {
+        401 => anyhow!("the hub does not accept the credentials in your kubeconfig: log in again"),
+        503 if refusal.message.contains("dialing backend") || refusal.message == "service unavailable" => {
+            anyhow!("the hub's API server reaches no gateway: see `kubectl get hubgateway default -o wide`")
+        }
+        _ => refusal.into(),
+    }
+}
+
+/// The reason comes from another machine, and must not drive the terminal.
+pub fn why_closed(frame: Option<CloseFrame>) -> String {
+    frame.map_or("the connection to the hub was lost".into(), |frame| frame.reason.replace(char::is_control, " "))
 }
 
 enum End {
     Left,
-    Dropped,
+    Dropped(Option<CloseFrame>),
 }
 
-pub async fn run(client: Client, Arguments { name }: Arguments) -> Result<()> {
-    let path = console::hub_path(client.default_namespace(), &name);
-    let socket = console::dial(&client, &path).await.with_context(|| format!("cannot open the console of {name}"))?;
+pub async fn run(client: Client, opening: Opening) -> Result<()> {
+    let (socket, name) = (opening.open(&client, "console").await?, opening.name);
     let end = if std::io::stdin().is_terminal() {
         let mut terminal = RawTerminal::enter().context("cannot take over the terminal")?;
         eprint!("Connected to {name}. Press Enter for a prompt, and Ctrl-] to leave.\r\n");
@@ -51,9 +92,7 @@ pub async fn run(client: Client, Arguments { name }: Arguments) -> Result<()> {
     };
     match end? {
         End::Left => Ok(()),
-        End::Dropped => {
-            bail!("the console of {name} has closed: the VM stopped, someone else attached, or the link was lost")
-        }
+        End::Dropped(frame) => bail!("the console of {name} has closed: {}", why_closed(frame)),
     }
 }
 
@@ -82,24 +121,28 @@ async fn attach(socket: Socket, is_typed: bool) -> Result<End> {
     let send_input = async {
         while let Some(bytes) = unsent.recv().await {
             if !bytes.is_empty() && to_vm.send(Message::Binary(bytes.into())).await.is_err() {
-                return Ok(End::Dropped);
+                // The other direction learns why.
+                return std::future::pending().await;
             }
         }
         while timeout(QUIET, activity.changed()).await.is_ok() || *activity.borrow() {}
         Ok(End::Left)
     };
     let write_output = async {
-        let mut stdout = tokio::io::stdout();
-        while let Some(Ok(message)) = from_vm.next().await {
-            let Message::Binary(bytes) = message else { continue };
-            busy.send_replace(true);
-            match async { stdout.write_all(&bytes).await.and(stdout.flush().await) }.await {
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(End::Left),
-                written => written.context("cannot write to standard output")?,
+        loop {
+            match from_vm.next().await {
+                Some(Ok(Message::Binary(bytes))) => {
+                    busy.send_replace(true);
+                    if !crate::vm::print(&bytes).await? {
+                        return Ok(End::Left);
+                    }
+                    busy.send_replace(false);
+                }
+                Some(Ok(Message::Close(frame))) => return Ok(End::Dropped(frame)),
+                Some(Ok(_)) => {}
+                Some(Err(_)) | None => return Ok(End::Dropped(None)),
             }
-            busy.send_replace(false);
         }
-        Ok(End::Dropped)
     };
     tokio::select! { end = read_input => end, end = send_input => end, end = write_output => end }
 }

@@ -3,10 +3,12 @@
 mod cluster;
 mod console;
 mod terminal;
+mod vm;
+mod vnc;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use kube::Client;
 use nave_common::{client::Target, process};
@@ -40,7 +42,12 @@ enum Command {
     #[command(subcommand)]
     Sandbox(nave_sandbox::Command),
     /// Attach to the serial console of a VM. Ctrl-] leaves
-    Console(console::Arguments),
+    Console(console::Opening),
+    /// Offer the screen of a VM to a VNC viewer on this machine
+    Vnc(vnc::Arguments),
+    /// Work with VMs
+    #[command(subcommand)]
+    Vm(vm::Command),
     /// Manage enrolled clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
@@ -56,6 +63,8 @@ pub fn main() -> ExitCode {
         match command {
             Command::Sandbox(command) => nave_sandbox::run(command).await,
             Command::Console(arguments) => console::run(connection.client().await?, arguments).await,
+            Command::Vnc(arguments) => vnc::run(connection.client().await?, arguments).await,
+            Command::Vm(command) => vm::run(connection.client().await?, command).await,
             Command::Cluster(command) => cluster::run(connection.client().await?, command).await,
             Command::Hub(command) => nave_hub::run(connection.target, command).await,
             Command::Agent(settings) => nave_agent::run(connection.target, settings).await,
@@ -71,7 +80,7 @@ impl Connection {
             layout.settings()?;
             self.target.kubeconfig = Some(layout.kubeconfig());
         }
-        let mut config = self.target.config().await?;
+        let mut config = self.target.config().await.context("no hub to talk to (for the sandbox, pass --sandbox)")?;
         if let Some(namespace) = self.namespace {
             config.default_namespace = namespace;
         }

@@ -1,8 +1,9 @@
 //! What every process does at its start and its end: logging, signals, and the report of a fatal error.
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::{io::IsTerminal, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
@@ -12,6 +13,9 @@ use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 pub fn run(program: impl Future<Output = Result<()>>) -> ExitCode {
     install_crypto();
     start_logging();
+    // Every link and console is a socket, and the usual soft limit is 1,024. Go programs do the same.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let outcome = tokio::runtime::Runtime::new().context("cannot start the runtime").and_then(|runtime| {
         let outcome = runtime.block_on(program);
         // A thread that is blocked reading standard input must not delay the exit.
@@ -57,6 +61,13 @@ impl Trouble {
             self.0 = line;
         }
     }
+}
+
+/// Reads a flag such as `90s` or `1h30m`.
+pub fn span(text: &str) -> Result<Duration> {
+    let span = text.parse::<kube::core::Duration>().ok().filter(|span| !span.is_negative()).map(Duration::from);
+    let usable = span.filter(|span| (1..=3650 * 86_400).contains(&span.as_secs()));
+    usable.context("it must be a time with a unit, such as 90s, 10m or 24h, between a second and ten years")
 }
 
 pub fn install_crypto() {

@@ -12,9 +12,14 @@ use std::{
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use futures::FutureExt;
 use http::{StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{
+    body::{Body, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::{ServerConfig, pki_types::CertificateDer};
 use serde::{Serialize, de::DeserializeOwned};
@@ -22,15 +27,23 @@ use serde_json::json;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
+    sync::{Notify, Semaphore},
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tower::BoxError;
 
 pub type Request = http::Request<Incoming>;
 pub type Response = http::Response<Full<Bytes>>;
 /// The certificates that a caller presented, its own first.
 pub type Chain = Arc<[CertificateDer<'static>]>;
 
-const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
+/// For the handshake, again for the first request, and again for a body.
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
+/// On one port. A connection that has become a WebSocket does not count.
+const MOST_CONNECTIONS: usize = 4096;
+/// The front proxy sends a header for each of a user's groups.
+const MOST_HEADERS: usize = 2048;
+const LARGEST_HEAD: usize = 256 << 10;
 /// Longer than the 90 s for which Go keeps an idle connection, so that an API server never reuses one we are closing.
 const IDLE_DEADLINE: Duration = Duration::from_secs(120);
 /// An admission review holds two objects of at most 3 MiB each.
@@ -40,16 +53,17 @@ pub async fn listen(address: SocketAddr, purpose: &str) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen for {purpose} on {address}"))
 }
 
-/// Gives each connection a task of its own, for ever.
-pub async fn accept<F>(listener: TcpListener, mut connection: impl FnMut(TcpStream, SocketAddr) -> F)
+/// Gives each connection a task of its own, for ever. Past `most` at once, it closes new ones.
+pub async fn accept<F>(listener: TcpListener, most: usize, mut connection: impl FnMut(TcpStream, SocketAddr) -> F)
 where
     F: Future<Output = ()> + Send + 'static,
 {
+    let places = Arc::new(Semaphore::new(most));
     loop {
         match listener.accept().await {
             Ok((socket, peer)) => {
-                if socket.set_nodelay(true).is_ok() {
-                    tokio::spawn(connection(socket, peer));
+                if let (Ok(place), Ok(())) = (places.clone().try_acquire_owned(), socket.set_nodelay(true)) {
+                    tokio::spawn(connection(socket, peer).map(move |()| drop(place)));
                 }
             }
             Err(error) => {
@@ -68,14 +82,15 @@ pub async fn handshake(tls: Arc<ServerConfig>, socket: TcpStream) -> std::io::Re
 }
 
 /// Serves HTTP/1.1 over TLS, with upgrades. `tls` is asked for each connection, so certificates can change.
-pub async fn https<F>(
+pub async fn https<F, B>(
     listener: TcpListener,
     tls: impl Fn() -> Arc<ServerConfig>,
     handler: impl Fn(Request, Chain) -> F + Clone + Send + 'static,
 ) where
-    F: Future<Output = Response> + Send + 'static,
+    F: Future<Output = http::Response<B>> + Send + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
-    accept(listener, |socket, peer| {
+    accept(listener, MOST_CONNECTIONS, |socket, peer| {
         let (tls, handler) = (tls(), handler.clone());
         async move {
             match handshake(tls, socket).await {
@@ -87,21 +102,27 @@ pub async fn https<F>(
     .await;
 }
 
-async fn http<F>(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, handler: impl Fn(Request) -> F)
+async fn http<F, B>(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, handler: impl Fn(Request) -> F)
 where
-    F: Future<Output = Response>,
+    F: Future<Output = http::Response<B>>,
+    B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
 {
+    let asked = &Notify::new();
     let service = service_fn(move |request| {
+        asked.notify_one();
         let response = handler(request);
         async move { Ok::<_, Infallible>(response.await) }
     });
     let served = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_DEADLINE)
+        .max_headers(MOST_HEADERS)
+        .max_buf_size(LARGEST_HEAD)
         .serve_connection(TokioIo::new(stream), service)
         .with_upgrades();
-    if let Err(error) = served.await {
-        tracing::debug!("an HTTP connection ended: {error}");
+    tokio::select! {
+        served = served => drop(served.inspect_err(|error| tracing::debug!("an HTTP connection ended: {error}"))),
+        Err(_) = tokio::time::timeout(HANDSHAKE_DEADLINE, asked.notified()) => {}
     }
 }
 
@@ -124,15 +145,18 @@ pub fn json(code: StatusCode, body: &impl Serialize) -> Response {
 
 /// A refusal as the Kubernetes `Status` object that kubectl and its libraries understand.
 pub fn failure(code: StatusCode, message: &str) -> Response {
+    json(code, &status(code, message))
+}
+
+pub fn status(code: StatusCode, message: &str) -> serde_json::Value {
     let reason = match code {
         StatusCode::INTERNAL_SERVER_ERROR => "InternalError".to_owned(),
         _ => code.canonical_reason().unwrap_or_default().replace(' ', ""),
     };
-    let status = json!({
+    json!({
         "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
         "message": message, "reason": reason, "code": code.as_u16(),
-    });
-    json(code, &status)
+    })
 }
 
 /// What `/readyz` answers.
@@ -146,7 +170,7 @@ impl Readiness {
 
     /// Serves `/healthz`, `/livez` and `/readyz` in plain HTTP.
     pub async fn serve(self, listener: TcpListener) {
-        accept(listener, |socket, _| {
+        accept(listener, MOST_CONNECTIONS, |socket, _| {
             let ready = self.0.clone();
             http(socket, move |request| {
                 let (code, body) = match request.uri().path() {

@@ -98,8 +98,8 @@ pub struct Identity {
     /// The UID of the cluster's namespace `kube-system`.
     #[serde(rename = "clusterUID")]
     pub cluster_uid: String,
-    /// The `secretSha256` of the token that was used.
-    pub joined_with: String,
+    /// The `secretSha256` of the last tokens that were used. None works again, even if `join` goes back to it.
+    pub joined_with: Vec<String>,
 }
 
 #[skip_serializing_none]
@@ -108,7 +108,7 @@ pub struct Identity {
 pub struct WorkloadClusterStatus {
     #[serde(flatten)]
     pub observed: Observed,
-    /// What carries the agent's link.
+    /// What carries the agent's link: `QUIC`, `TCP`, or `WebSocket` behind something that ends TLS.
     pub transport: Option<String>,
     /// The agent's version.
     pub version: Option<String>,

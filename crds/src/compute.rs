@@ -20,6 +20,11 @@ use crate::{
 #[kube(printcolumn(name = "Cores", type_ = "integer", json_path = r".spec.cores"))]
 #[kube(printcolumn(name = "Memory", type_ = "integer", json_path = r".spec.memoryGiB"))]
 #[kube(printcolumn(name = "Cluster", type_ = "string", json_path = r".metadata.labels.nave\.dev/cluster"))]
+#[kube(printcolumn(
+    name = "Connected",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="ClusterConnected")].status"#
+))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = r".status.phase"))]
 #[kube(printcolumn(name = "IP", type_ = "string", json_path = r".status.ipAddress"))]
 #[schemars(transform = immutable(&[
@@ -50,7 +55,7 @@ pub struct ComputeInstanceSpec {
     pub cores: i32,
     /// Memory in GiB.
     #[serde(rename = "memoryGiB")]
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     pub memory_gib: i32,
     /// The disk that holds the image.
     pub boot_disk: Disk,
@@ -63,6 +68,10 @@ pub struct ComputeInstanceSpec {
     /// A Secret beside the instance, with cloud-init data under `userdata` or, for Windows, an `Unattend.xml`.
     pub user_data_secret_ref: Option<SecretRef>,
     /// A public key for the default user of a Linux guest.
+    #[schemars(transform = rule(
+        "self == '' || self.contains(' ') && !self.contains('PRIVATE KEY')",
+        "must be the text of a public key, such as ssh-ed25519 AAAA..., not a file's name or a private key",
+    ))]
     pub ssh_key: Option<String>,
     /// The first entry gives the VM its interface. With none, the VM joins its tenant's own network.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -82,6 +91,10 @@ pub struct Image {
     pub source_type: ImageSource,
     /// A container disk, such as `registry.example.com/disks/fedora:43`.
     #[schemars(length(min = 1))]
+    #[schemars(transform = rule(
+        "self.matches('^(docker://)?[^ /]+(/[^ /]+)*$')",
+        "must name a container image, such as registry.example.com/disks/fedora:43",
+    ))]
     pub source_ref: String,
     /// A Secret beside the instance: a `.dockerconfigjson`, or the keys `accessKeyId` and `secretKey`.
     pub pull_secret_ref: Option<SecretRef>,
@@ -109,7 +122,7 @@ pub struct SecretRef {
 pub struct Disk {
     /// Size in GiB.
     #[serde(rename = "sizeGiB")]
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     pub size_gib: i32,
     /// One of the tenant's storage tiers. Without it, the tier `default`, else the cluster's default StorageClass.
     #[schemars(length(max = 63), pattern(LABEL_VALUE))]

@@ -58,6 +58,11 @@ pub struct NetworkStatus {
 #[kube(printcolumn(name = "VirtualNetwork", type_ = "string", json_path = r".spec.virtualNetwork"))]
 #[kube(printcolumn(name = "IPv4CIDR", type_ = "string", json_path = r".spec.ipv4Cidr"))]
 #[kube(printcolumn(name = "Cluster", type_ = "string", json_path = r".metadata.labels.nave\.dev/cluster"))]
+#[kube(printcolumn(
+    name = "Connected",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="ClusterConnected")].status"#
+))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = r".status.phase"))]
 #[schemars(transform = immutable(&["virtualNetwork", "ipv4Cidr", "ipv6Cidr"]))]
 #[schemars(transform = rule(
@@ -93,6 +98,11 @@ pub struct SubnetStatus {
 #[kube(status = "SecurityGroupStatus", doc = "Allow rules for the VMs that name it.")]
 #[kube(printcolumn(name = "VirtualNetwork", type_ = "string", json_path = r".spec.virtualNetwork"))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = r".status.phase"))]
+#[kube(printcolumn(
+    name = "Enforced",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="RulesEnforced")].status"#
+))]
 #[schemars(transform = immutable(&["virtualNetwork", "implementationStrategy"]))]
 pub struct SecurityGroupSpec {
     /// The network whose VMs may use it: the value of its uuid label, else its name. Cannot change.
@@ -109,7 +119,7 @@ pub struct SecurityGroupSpec {
     pub egress_rules: Vec<SecurityRule>,
 }
 
-/// In both directions each CIDR field that is set names a peer. With neither, the rule is for every peer.
+/// In both directions one range, or two of different families, name the peers. With none, the rule is for every peer.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -130,7 +140,7 @@ pub struct SecurityRule {
     /// A range of peers, of either family.
     #[schemars(transform = cidr)]
     pub source_cidr: Option<String>,
-    /// Another range of peers, of either family.
+    /// The same. Beside a `sourceCidr` of the same family, the two mean "from this to that".
     #[schemars(transform = cidr)]
     pub destination_cidr: Option<String>,
 }

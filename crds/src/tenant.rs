@@ -16,6 +16,11 @@ use crate::{
 #[kube(group = "osac.openshift.io", version = "v1alpha1", namespaced, kind = "Tenant", status = "TenantStatus")]
 #[kube(doc = "An owner of networks and VMs, with a namespace and a private network on its home cluster.")]
 #[kube(printcolumn(name = "Cluster", type_ = "string", json_path = r".metadata.labels.nave\.dev/cluster"))]
+#[kube(printcolumn(
+    name = "Connected",
+    type_ = "string",
+    json_path = r#".status.conditions[?(@.type=="ClusterConnected")].status"#
+))]
 #[kube(printcolumn(name = "Tenant Namespace", type_ = "string", json_path = r".status.namespace"))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = r".status.phase"))]
 pub struct TenantSpec {}

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .metadata.labels.nave\.dev/cluster
       name: Cluster
       type: string
+    - jsonPath: .status.conditions[?(@.type=="ClusterConnected")].status
+      name: Connected
+      type: string
     - jsonPath: .status.phase
       name: Phase
       type: string
@@ -61,6 +64,7 @@ spec:
                     sizeGiB:
                       description: Size in GiB.
                       format: int32
+                      maximum: 2147483647.0
                       minimum: 1.0
                       type: integer
                     storageTier:
@@ -82,6 +86,7 @@ spec:
                   sizeGiB:
                     description: Size in GiB.
                     format: int32
+                    maximum: 2147483647.0
                     minimum: 1.0
                     type: integer
                   storageTier:
@@ -147,6 +152,9 @@ spec:
                     description: A container disk, such as `registry.example.com/disks/fedora:43`.
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: must name a container image, such as registry.example.com/disks/fedora:43
+                      rule: self.matches('^(docker://)?[^ /]+(/[^ /]+)*$')
                   sourceType:
                     description: Where images are kept.
                     enum:
@@ -159,6 +167,7 @@ spec:
               memoryGiB:
                 description: Memory in GiB.
                 format: int32
+                maximum: 2147483647.0
                 minimum: 1.0
                 type: integer
               networkAttachments:
@@ -203,6 +212,11 @@ spec:
                 description: A public key for the default user of a Linux guest.
                 nullable: true
                 type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must be the text of a public key, such as ssh-ed25519 AAAA..., not a file's
+                    name or a private key
+                  rule: self == '' || self.contains(' ') && !self.contains('PRIVATE KEY')
               templateID:
                 description: >-
                   The Ansible role that builds the VM. Nave builds what

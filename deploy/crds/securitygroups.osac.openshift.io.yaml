@@ -22,6 +22,9 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.conditions[?(@.type=="RulesEnforced")].status
+      name: Enforced
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -49,11 +52,13 @@ spec:
                   denied, DNS included.
                 items:
                   description: >-
-                    In both directions each CIDR field that is set names a peer. With neither, the
-                    rule is for every peer.
+                    In both directions one range, or two of different families, name the peers.
+                    With none, the rule is for every peer.
                   properties:
                     destinationCidr:
-                      description: Another range of peers, of either family.
+                      description: >-
+                        The same. Beside a `sourceCidr` of the same family, the two mean "from this to
+                        that".
                       maxLength: 49
                       nullable: true
                       type: string
@@ -112,11 +117,13 @@ spec:
                 description: What may reach the VMs.
                 items:
                   description: >-
-                    In both directions each CIDR field that is set names a peer. With neither, the
-                    rule is for every peer.
+                    In both directions one range, or two of different families, name the peers.
+                    With none, the rule is for every peer.
                   properties:
                     destinationCidr:
-                      description: Another range of peers, of either family.
+                      description: >-
+                        The same. Beside a `sourceCidr` of the same family, the two mean "from this to
+                        that".
                       maxLength: 49
                       nullable: true
                       type: string

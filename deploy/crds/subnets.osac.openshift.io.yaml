@@ -25,6 +25,9 @@ spec:
     - jsonPath: .metadata.labels.nave\.dev/cluster
       name: Cluster
       type: string
+    - jsonPath: .status.conditions[?(@.type=="ClusterConnected")].status
+      name: Connected
+      type: string
     - jsonPath: .status.phase
       name: Phase
       type: string

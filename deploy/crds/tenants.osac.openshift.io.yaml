@@ -17,6 +17,9 @@ spec:
     - jsonPath: .metadata.labels.nave\.dev/cluster
       name: Cluster
       type: string
+    - jsonPath: .status.conditions[?(@.type=="ClusterConnected")].status
+      name: Connected
+      type: string
     - jsonPath: .status.namespace
       name: Tenant Namespace
       type: string

@@ -57,8 +57,12 @@ spec:
                     description: The UID of the cluster's namespace `kube-system`.
                     type: string
                   joinedWith:
-                    description: The `secretSha256` of the token that was used.
-                    type: string
+                    description: >-
+                      The `secretSha256` of the last tokens that were used. None works again, even if
+                      `join` goes back to it.
+                    items:
+                      type: string
+                    type: array
                   keySha256:
                     description: The SHA-256 of the agent's public key.
                     nullable: true
@@ -278,7 +282,7 @@ spec:
                   type: object
                 type: array
               transport:
-                description: What carries the agent's link.
+                description: "What carries the agent's link: `QUIC`, `TCP`, or `WebSocket` behind something that ends TLS."
                 nullable: true
                 type: string
               version:

@@ -80,7 +80,14 @@ rules:
     resources: [virtualmachineinstances]
     verbs: [delete]
   - apiGroups: [subresources.kubevirt.io]
-    resources: [virtualmachineinstances/console]
+    resources: [virtualmachineinstances/console, virtualmachineinstances/vnc]
+    verbs: [get]
+  # The serial log is that of a container in the VM's pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/log]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

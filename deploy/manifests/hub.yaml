@@ -70,7 +70,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [nave-gateway-tls]
+    resourceNames: [nave-ca, nave-gateway-tls]
     verbs: [patch]
   - apiGroups: [""]
     resources: [services]
@@ -118,10 +118,35 @@ rules:
     resources: [secrets]
     resourceNames: [nave-gateway-tls]
     verbs: [get, list, watch]
+  # One for each cluster says which gateway holds its link. Giving it an owner takes the right to delete it.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [nave-controller]
-    verbs: [get, list, watch]
+    verbs: [list, watch, create, patch, delete]
+---
+# RBAC cannot name the clusters' Leases by their prefix. This keeps a gateway off the leader's.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nave-gateway}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: nave-system}}
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
+  matchConditions:
+    - name: by-the-gateway
+      expression: request.userInfo.username == 'system:serviceaccount:nave-system:nave-gateway'
+  validations:
+    - message: Nave's gateway writes only the Leases of clusters
+      reason: Forbidden
+      expression: request.name.startsWith('cluster-')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nave-gateway}
+spec:
+  policyName: nave-gateway
+  validationActions: [Deny]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -142,7 +167,7 @@ kind: ClusterRole
 metadata: {name: nave-console-user}
 rules:
   - apiGroups: [console.osac.openshift.io]
-    resources: [computeinstances/console]
+    resources: [computeinstances/console, computeinstances/vnc, computeinstances/log]
     verbs: [get]
 ---
 apiVersion: v1

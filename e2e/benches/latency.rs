@@ -1,4 +1,4 @@
-//! Order-to-VM latency and console round trip, each beside the direct path, in one sandbox and one run.
+//! Order-to-VM latency and a console's round trip, time to open and throughput, each beside the direct path.
 #![allow(clippy::unwrap_used)]
 
 use std::{
@@ -7,15 +7,15 @@ use std::{
 };
 
 use clap::Parser;
-use futures::{Stream, StreamExt, future::join_all};
+use futures::{SinkExt, Stream, StreamExt, future::join_all};
 use kube::{
     Client,
     api::{DynamicObject, WatchEvent},
 };
 use nave_common::console::{self, dial};
 use nave_e2e::{Kube, Sandbox, echo, manifests};
-use nave_sandbox::Cluster;
 use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::Message;
 
 /// Samples that are taken first and thrown away. A new CRD makes the API server slow for its first seconds.
 const WARM_UP: usize = 10;
@@ -30,6 +30,9 @@ struct Arguments {
     /// VMs to order at once, after the rest
     #[arg(long, default_value_t = 200)]
     burst: usize,
+    /// Bytes for each run of a throughput measure
+    #[arg(long, default_value_t = 512)]
+    mebibytes: usize,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -55,37 +58,71 @@ fn row(measure: &str, direct: &Samples, nave: &Samples) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let Arguments { samples, burst, .. } = Arguments::parse();
-    let sandbox = Sandbox::up(env!("CARGO_BIN_EXE_nave-under-test"), &["--guests", "echo"]);
-    let hub = sandbox.admin("hub").await.within("default");
-    let web = hub.ready("ComputeInstance", "web").await;
-    let home =
-        sandbox.admin("east").await.within(web["status"]["virtualMachineReference"]["namespace"].as_str().unwrap());
-    let orders = Orders::like_web(&hub, &home).await;
-
+    let Arguments { samples, burst, mebibytes, .. } = Arguments::parse();
     println!(
         "| Measure (µs) | Direct p50 / p99 | Nave p50 / p99 | Added at p50 | Ratio at p50 |\n|---|---|---|---|---|"
     );
-    let (direct, nave) = orders.one_by_one(samples).await;
-    row("Order to VM object", &direct, &nave);
+    let mut others = String::from("\n| Measure | Direct | Nave | Ratio |\n|---|---|---|---|\n");
+    let mut other = |measure: String, [direct, nave]: [f64; 2]| {
+        others += &format!("| {measure} | {direct:.1} | {nave:.1} | {:.2} |\n", nave / direct);
+    };
+    for transport in ["TCP", "QUIC"] {
+        let flags = ["--guests", "echo", "--transport", &transport.to_lowercase()];
+        let sandbox = Sandbox::up(env!("CARGO_BIN_EXE_nave-under-test"), &flags);
+        let hub = sandbox.admin("hub").await.within("default");
+        hub.apply(["flood", "sink"].map(manifests::guest)).await;
+        let instances = join_all(["web", "flood", "sink"].map(|name| hub.ready("ComputeInstance", name))).await;
+        let namespace = instances[0]["status"]["virtualMachineReference"]["namespace"].as_str().unwrap();
+        let home = sandbox.admin("east").await.within(namespace);
+        let paths =
+            |name| [console::kubevirt_path(namespace, name, "console"), console::hub_path("default", name, "console")];
 
-    let front_proxy = sandbox.layout.pki(Cluster::Hub).front_proxy_client;
-    let gateway = sandbox.gateway(Some(&front_proxy), "admin", "system:masters").await;
-    let paths = [console::kubevirt_path(&home.namespace, "web"), console::hub_path("default", "web")];
-    for (name, clients) in [
-        ("API server to guest", [home.client.clone(), hub.client.clone()]),
-        ("gateway alone", [home.client.clone(), gateway]),
-    ] {
-        let [direct, nave] = consoles(&clients, &paths, samples).await;
-        row(&format!("Keystroke round trip, {name}"), &direct.1, &nave.1);
-        row(&format!("Open a console, {name}"), &direct.0, &nave.0);
+        for (name, front) in [("whole path", hub.client.clone()), ("from the gateway", sandbox.front_proxy(0).await)] {
+            let clients = [home.client.clone(), front];
+            let [direct, nave] = consoles(&clients, &paths("web"), samples).await;
+            row(&format!("Keystroke round trip, {transport}, {name}"), &direct.1, &nave.1);
+            row(&format!("Open a console, {transport}, {name}"), &direct.0, &nave.0);
+            for (guest, way) in [("flood", "From"), ("sink", "To")] {
+                other(
+                    format!("{way} the VM, {transport}, {name} (MiB/s)"),
+                    throughput(&clients, &paths(guest), guest == "sink", mebibytes).await,
+                );
+            }
+        }
+        let orders = Orders::like_web(&hub, &home).await;
+        let (direct, nave) = orders.one_by_one(samples).await;
+        row(&format!("Order to VM object, {transport}"), &direct, &nave);
+        other(
+            format!("{burst} orders at once, {transport} (s)"),
+            orders.at_once(burst).await.map(|time| time.as_secs_f64()),
+        );
     }
+    print!("{others}");
+}
 
-    let [direct, nave] = orders.at_once(burst).await.map(|time| time.as_secs_f64());
-    println!(
-        "\n{burst} orders at once, until every VM object exists: direct {direct:.2} s, Nave {nave:.2} s, ratio {:.2}",
-        nave / direct
-    );
+/// For each path, the median of three runs in MiB/s. The sink answers one byte for each MiB.
+async fn throughput(clients: &[Client; 2], paths: &[String; 2], is_to_sink: bool, mebibytes: usize) -> [f64; 2] {
+    let mut timings: [Samples; 2] = Default::default();
+    for _ in 0..3 {
+        for ((client, path), timings) in clients.iter().zip(paths).zip(&mut timings) {
+            let (mut to_vm, mut from_vm) = dial(client, path).await.unwrap().split();
+            let began = Instant::now();
+            let send = async {
+                for _ in 0..if is_to_sink { mebibytes * 16 } else { 0 } {
+                    to_vm.send(Message::binary(&[0; 64 << 10][..])).await.unwrap();
+                }
+            };
+            let receive = async {
+                let mut awaited = if is_to_sink { mebibytes } else { mebibytes << 20 };
+                while awaited > 0 {
+                    awaited = awaited.saturating_sub(from_vm.next().await.unwrap().unwrap().len());
+                }
+            };
+            tokio::join!(send, receive);
+            timings.0.push(began.elapsed());
+        }
+    }
+    timings.map(|timings| mebibytes as f64 * 1e6 / timings.microseconds(50))
 }
 
 /// Times to open, and round trips, for each path. The paths take turns, because a VM has one console.

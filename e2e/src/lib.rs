@@ -4,18 +4,22 @@
 mod api;
 mod console;
 pub mod manifests;
+mod middlebox;
+mod process;
 mod sandbox;
 
 use std::time::{Duration, Instant};
 
 pub use crate::{
     api::{Kube, condition, resource_of},
-    console::echo,
+    console::{closing, echo},
+    middlebox::{Middlebox, Udp},
+    process::{Process, footprint, free_port},
     sandbox::{Sandbox, succeed},
 };
 
 /// Only a hang takes this long. No test measures speed.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(50);
 
 /// Polls until `attempt` succeeds. Its last error says what was there instead.
 pub async fn eventually<T>(what: &str, attempt: impl AsyncFn() -> Result<T, String>) -> T {

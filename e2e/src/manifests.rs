@@ -27,6 +27,11 @@ pub fn instance(name: &str, spec: Value) -> Value {
     like("ComputeInstance", name, spec)
 }
 
+/// An instance whose guest is the stand-in `flood`, `sink` or `deaf`.
+pub fn guest(kind: &str) -> Value {
+    instance(kind, json!({"image": {"sourceType": "registry", "sourceRef": format!("{kind}.stand-in.test/disk")}}))
+}
+
 pub fn named(kind: &str, name: &str, mut body: Value) -> Value {
     overlay(&mut body, &json!({"kind": kind, "metadata": {"name": name}}));
     body

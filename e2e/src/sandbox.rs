@@ -8,13 +8,15 @@ use std::{
 use k8s_openapi::ByteString;
 use kube::{Client, Config};
 use nave_common::client::{self, Target};
-use nave_sandbox::{KeyPairFiles, Layout};
+use nave_sandbox::{Cluster, KeyPairFiles, Layout};
 use serde_json::json;
 
 use crate::Kube;
 
 pub struct Sandbox {
     pub layout: Layout,
+    /// For every command, and so for the parts that it starts.
+    pub variables: Vec<(&'static str, &'static str)>,
     program: PathBuf,
     janitor: Child,
 }
@@ -44,7 +46,7 @@ impl Sandbox {
             .process_group(0)
             .spawn()
             .unwrap();
-        Self { layout: Layout::new(dir), program: program.into(), janitor }
+        Self { layout: Layout::new(dir), variables: Vec::new(), program: program.into(), janitor }
     }
 
     pub fn up(program: &str, flags: &[&str]) -> Self {
@@ -57,6 +59,7 @@ impl Sandbox {
     pub fn nave(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         command.args(arguments).env("NAVE_SANDBOX_DIR", self.layout.dir()).env("RUST_LOG", "info").stdin(Stdio::null());
+        command.envs(self.variables.iter().copied());
         command
     }
 
@@ -72,6 +75,10 @@ impl Sandbox {
     /// `stop`, `start` or `kill`.
     pub fn part(&self, verb: &str, part: &str) {
         succeed(&mut self.nave(&["sandbox", verb, part]));
+    }
+
+    pub fn pid(&self, part: &str) -> u32 {
+        std::fs::read_to_string(self.layout.pid_file(part)).unwrap().trim().parse().unwrap()
     }
 
     pub fn log(&self, part: &str) -> String {
@@ -94,8 +101,23 @@ impl Sandbox {
 
     /// Calls the gateway's console API directly, with this certificate and claiming to be this user.
     pub async fn gateway(&self, certificate: Option<&KeyPairFiles>, user: &str, group: &str) -> Client {
+        self.gateway_with(0, certificate, &[("x-remote-user", user), ("x-remote-group", group)]).await
+    }
+
+    /// Calls one gateway's console API directly, as the front proxy does for an administrator.
+    pub async fn front_proxy(&self, gateway: usize) -> Client {
+        let headers = [("x-remote-user", "admin"), ("x-remote-group", "system:masters")];
+        self.gateway_with(gateway, Some(&self.layout.pki(Cluster::Hub).front_proxy_client), &headers).await
+    }
+
+    pub async fn gateway_with(
+        &self,
+        gateway: usize,
+        certificate: Option<&KeyPairFiles>,
+        headers: &[(&str, &str)],
+    ) -> Client {
         let ca = self.admin("hub").await.within("nave-system").secret_value("nave-ca", "tls.crt").await;
-        let port = self.layout.settings().unwrap().ports.gateway.api;
+        let port = self.layout.settings().unwrap().ports.gateways[gateway].api;
         let cluster = json!({
             "server": format!("https://127.0.0.1:{port}"),
             "tls-server-name": "nave-gateway.nave-system.svc",
@@ -110,8 +132,7 @@ impl Sandbox {
         });
         let kubeconfig = serde_json::from_value(kubeconfig).unwrap();
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
-        let headers = [("x-remote-user", user), ("x-remote-group", group)];
-        config.headers = headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).into();
+        config.headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
         client::from_config(config).unwrap()
     }
 }

@@ -20,8 +20,6 @@ pub async fn run(target: Target, command: Command) -> anyhow::Result<()> {
     let client = target.client().await?;
     match command {
         Command::Controller(settings) => controller::run(client, settings, shutdown).await,
-        Command::Gateway(settings) => {
-            shutdown.run_until_cancelled(gateway::run(client, settings)).await.unwrap_or(Ok(()))
-        }
+        Command::Gateway(settings) => gateway::run(client, settings, shutdown).await,
     }
 }

@@ -4,6 +4,8 @@ pub const NAMESPACE: &str = "nave-system";
 pub const LEADER_LEASE: &str = "nave-controller";
 /// Annotation on the leader's Lease: where gateways reach its sync service.
 pub const SYNC_ADDRESS: &str = "nave.dev/sync-address";
+/// With the name of a cluster, the Lease that says which gateway holds its link.
+pub const CLUSTER_LEASE_PREFIX: &str = "cluster-";
 pub const CA_SECRET: &str = "nave-ca";
 pub const GATEWAY_SECRET: &str = "nave-gateway-tls";
 pub const GATEWAY_SERVICE: &str = "nave-gateway";

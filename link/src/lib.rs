@@ -3,24 +3,38 @@
 //! The agent dials, and only the gateway opens streams. [`Opener`], [`Acceptor`] and [`Stream`] are the seam: their
 //! users never see the transport.
 
+mod dial;
+mod listen;
+mod quic;
 mod tcp;
 pub mod tls;
 mod token;
+mod websocket;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{fmt, io, time::Duration};
 
-use rustls::{ClientConfig, pki_types::ServerName};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
     sync::mpsc,
 };
-use tokio_rustls::TlsConnector;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::token::{Address, JoinToken, ParseError};
+pub use crate::{
+    dial::{Choice, Dialer},
+    listen::{Arrival, Handshake, Listener},
+    token::{Address, JoinToken, ParseError},
+};
 
-const DIAL_DEADLINE: Duration = Duration::from_secs(10);
+/// What one stream can have in flight, and so the memory that a stalled reader can hold.
+const STREAM_WINDOW: u32 = 512 << 10;
+const MOST_STREAMS: u32 = 4000;
+const HEARTBEAT: Duration = Duration::from_secs(5);
+/// A link on which nothing has been heard for this long is over.
+const SILENCE: Duration = Duration::from_secs(19);
+
+fn silent() -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, "the other end of the link stopped answering")
+}
 
 pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
@@ -29,28 +43,59 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 /// after what was written has been delivered.
 pub type Stream = Box<dyn Duplex>;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Quic,
+    Tcp,
+    /// The TCP link, inside a WebSocket.
+    WebSocket,
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Quic => "QUIC",
+            Self::Tcp => "TCP",
+            Self::WebSocket => "WebSocket",
+        })
+    }
+}
+
 /// The gateway's end of a link.
 #[derive(Clone)]
 pub struct Opener {
-    transport: tcp::Opener,
+    carrier: Carrier,
     closed: CancellationToken,
 }
 
+#[derive(Clone)]
+enum Carrier {
+    Tcp(tcp::Opener),
+    Quic(quinn::Connection),
+}
+
 impl Opener {
-    /// Starts a link on a connection that an agent dialled, once TLS is up.
+    /// Starts a link on a connection whose TLS is up.
     pub async fn over(connection: impl Duplex + 'static) -> io::Result<Self> {
         let closed = CancellationToken::new();
-        Ok(Self { transport: tcp::Opener::start(connection, closed.clone()).await?, closed })
+        Ok(Self { carrier: Carrier::Tcp(tcp::Opener::start(connection, closed.clone()).await?), closed })
     }
 
-    /// Does not wait for the agent, so the first bytes travel with the opening.
+    /// Does not wait for the agent, which learns of the stream with its first bytes.
     pub async fn open(&self) -> io::Result<Stream> {
-        self.transport.open().await
+        match &self.carrier {
+            Carrier::Tcp(opener) => opener.open().await,
+            Carrier::Quic(connection) => Ok(quic::stream(connection.open_bi().await?)),
+        }
     }
 
     /// Ends the link and all its streams at once.
     pub fn close(&self) {
         self.closed.cancel();
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_cancelled()
     }
 
     pub async fn closed(&self) {
@@ -61,20 +106,13 @@ impl Opener {
 /// The agent's end of a link. Dropping it ends the link.
 pub struct Acceptor {
     streams: mpsc::Receiver<io::Result<Stream>>,
-    transport: &'static str,
+    transport: Transport,
 }
 
 impl Acceptor {
-    /// Resolves the name afresh on every call.
-    pub async fn dial(gateway: &Address, tls: Arc<ClientConfig>) -> io::Result<Self> {
-        let dialling = async {
-            // The name goes out as SNI, for routers. `tls` checks the gateway's role, whatever its name.
-            let name = ServerName::try_from(gateway.host.clone()).map_err(io::Error::other)?;
-            let socket = TcpStream::connect((gateway.host.as_str(), gateway.port)).await?;
-            socket.set_nodelay(true)?;
-            tcp::serve(TlsConnector::from(tls).connect(name, socket).await?).await
-        };
-        Ok(Self { streams: tokio::time::timeout(DIAL_DEADLINE, dialling).await??, transport: "TCP" })
+    /// Starts a link on a connection whose TLS is up.
+    pub async fn over(connection: impl Duplex + 'static) -> io::Result<Self> {
+        Ok(Self { streams: tcp::serve(connection).await?, transport: Transport::Tcp })
     }
 
     /// The next stream, or why the link ended. Cancel safe.
@@ -82,7 +120,7 @@ impl Acceptor {
         self.streams.recv().await.unwrap_or_else(|| Err(io::Error::other("the gateway closed the link")))
     }
 
-    pub fn transport(&self) -> &'static str {
+    pub fn transport(&self) -> Transport {
         self.transport
     }
 }

@@ -16,17 +16,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Duplex, Stream};
+use crate::{Duplex, HEARTBEAT, MOST_STREAMS, SILENCE, STREAM_WINDOW, Stream};
 
-/// What one stream can have in flight, and so the memory that a stalled reader can hold.
-const STREAM_WINDOW: u32 = 512 << 10;
-const MOST_STREAMS: u32 = 4000;
 /// Room for every stream's window, so that stalled streams never block another.
 const LINK_WINDOW: u32 = MOST_STREAMS * STREAM_WINDOW;
 const FRAME: u32 = 64 << 10;
-/// With `PONG_DEADLINE`, a silent peer is noticed within 20 s.
-const PING_INTERVAL: Duration = Duration::from_secs(5);
-const PONG_DEADLINE: Duration = Duration::from_secs(14);
 /// How long a dropped stream waits for its peer to read the rest and end.
 const LINGER: Duration = Duration::from_secs(10);
 
@@ -101,11 +95,11 @@ pub async fn serve(connection: impl Duplex + 'static) -> io::Result<mpsc::Receiv
 async fn silence(pings: Option<PingPong>) -> io::Error {
     let Some(mut pings) = pings else { return std::future::pending().await };
     loop {
-        sleep(PING_INTERVAL).await;
-        match timeout(PONG_DEADLINE, pings.ping(Ping::opaque())).await {
+        sleep(HEARTBEAT).await;
+        match timeout(SILENCE - HEARTBEAT, pings.ping(Ping::opaque())).await {
             Ok(Ok(_)) => {}
             Ok(Err(error)) => return to_io(error),
-            Err(_) => return io::Error::new(io::ErrorKind::TimedOut, "the other end of the link stopped answering"),
+            Err(_) => return crate::silent(),
         }
     }
 }

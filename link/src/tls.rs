@@ -3,18 +3,23 @@
 //! A server is checked by its role and the CA's pin, never by the name that was dialled, so a gateway's address can
 //! change without a new certificate.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use aws_lc_rs::digest;
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig, SignatureScheme,
+    AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, RootCertStore,
+    ServerConfig, SignatureScheme, SupportedProtocolVersion,
     client::{
         WebPkiServerVerifier,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+        verify_server_name,
     },
     crypto::{CryptoProvider, aws_lc_rs::default_provider, verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
-    server::WebPkiClientVerifier,
+    server::{
+        ParsedCertificate, WebPkiClientVerifier,
+        danger::{ClientCertVerified, ClientCertVerifier},
+    },
     version::TLS13,
 };
 use x509_parser::{certificate::X509Certificate, prelude::FromDer};
@@ -23,6 +28,8 @@ use x509_parser::{certificate::X509Certificate, prelude::FromDer};
 pub const GATEWAY: &str = "gateway.nave.internal";
 /// The DNS name in a controller's certificate.
 pub const CONTROLLER: &str = "controller.nave.internal";
+/// Tells an agent from an ingress that brings one inside a WebSocket.
+pub(crate) const ALPN: &[u8] = b"nave/1";
 
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(digest::digest(&digest::SHA256, bytes))
@@ -59,7 +66,6 @@ pub struct Subject {
     /// For a CA, this is its pin.
     pub key_sha256: String,
     /// Unix seconds.
-    pub not_before: i64,
     pub not_after: i64,
 }
 
@@ -70,7 +76,6 @@ impl Subject {
         Ok(Self {
             name: name.unwrap_or_default().to_owned(),
             key_sha256: sha256(parsed.public_key().raw),
-            not_before: parsed.validity().not_before.timestamp(),
             not_after: parsed.validity().not_after.timestamp(),
         })
     }
@@ -78,66 +83,159 @@ impl Subject {
     pub fn of_pem(certificate: &[u8]) -> Result<Self, Error> {
         Self::of(&CertificateDer::from_pem_slice(certificate).map_err(|_| CertificateError::BadEncoding)?)
     }
+}
 
-    /// When the certificate is due for renewal, in Unix seconds.
-    pub fn half_life(&self) -> i64 {
-        self.not_before.midpoint(self.not_after)
+/// A gateway's or a controller's side of TLS.
+#[derive(Clone)]
+pub struct Server {
+    pub config: Arc<ServerConfig>,
+    pub credentials: Arc<Credentials>,
+    roots: Arc<RootCertStore>,
+}
+
+impl Server {
+    /// The chain goes on with the CA, and with the earlier CAs that are still trusted.
+    pub fn new(credentials: Credentials) -> Result<Self, Error> {
+        let mut config = asking_for_any_certificate(&credentials, &[&TLS13])?;
+        config.alpn_protocols = vec![ALPN.into(), b"http/1.1".into()];
+        // A resumed session would not prove the agent's key again.
+        config.send_tls13_tickets = 0;
+        let roots = roots(credentials.chain.iter().skip(1))?;
+        Ok(Self { config: Arc::new(config), credentials: Arc::new(credentials), roots })
+    }
+
+    /// The agent whose key signed the handshake. `None` is a caller without a certificate, who may only enrol.
+    pub fn agent(&self, chain: &[CertificateDer<'_>]) -> Option<Result<Subject, Error>> {
+        let certificate = chain.first()?;
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(self.roots.clone(), provider()).build().map_err(general);
+        Some(
+            verifier
+                .and_then(|it| it.verify_client_cert(certificate, &[], UnixTime::now()))
+                .and_then(|_| Subject::of(certificate)),
+        )
+    }
+
+    /// Whether the caller is a gateway of this hub.
+    pub fn is_gateway(&self, chain: &[CertificateDer<'_>]) -> bool {
+        chain
+            .split_first()
+            .is_some_and(|(own, others)| verify_role(self.roots.clone(), GATEWAY, own, others, UnixTime::now()).is_ok())
     }
 }
 
-/// For a gateway or a controller, whose chain ends with the CA. A caller may come without a certificate, to enrol.
-pub fn server(credentials: Credentials) -> Result<Arc<ServerConfig>, Error> {
-    let provider = Arc::new(default_provider());
-    let agents = WebPkiClientVerifier::builder_with_provider(roots(credentials.chain.last())?, provider.clone())
-        .allow_unauthenticated()
-        .build()
-        .map_err(|error| Error::General(error.to_string()))?;
-    let mut config = ServerConfig::builder_with_provider(provider)
+/// The handshake proves only that the caller holds the key of its certificate. Whoever uses this must judge the
+/// certificate before believing it, and can then say what is wrong with it, which an alert cannot.
+pub fn asking_for_any_certificate(
+    own: &Credentials,
+    versions: &[&'static SupportedProtocolVersion],
+) -> Result<ServerConfig, Error> {
+    ServerConfig::builder_with_provider(provider())
+        .with_protocol_versions(versions)?
+        .with_client_cert_verifier(Arc::new(PossessionOnly))
+        .with_single_cert(own.chain.clone(), own.key.clone_key())
+}
+
+/// For whoever dials the holder of `role`.
+pub fn client(ca_pin: &str, role: &'static str, own: Option<&Credentials>) -> Result<Arc<ClientConfig>, Error> {
+    let builder = ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])?
-        .with_client_cert_verifier(agents)
-        .with_single_cert(credentials.chain, credentials.key)?;
-    // A resumed session would skip the check of the agent's certificate.
-    config.send_tls13_tickets = 0;
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(PinnedCa { pin: ca_pin.to_owned(), role }));
+    let mut config = match own {
+        Some(own) => builder.with_client_auth_cert(own.chain.clone(), own.key.clone_key())?,
+        None => builder.with_no_client_auth(),
+    };
+    config.alpn_protocols = vec![ALPN.into()];
     Ok(Arc::new(config))
 }
 
-/// For an agent that dials the holder of `role`.
-pub fn client(ca_pin: &str, role: &'static str, credentials: Option<Credentials>) -> Result<Arc<ClientConfig>, Error> {
-    let provider = Arc::new(default_provider());
-    let role = ServerName::try_from(role).map_err(|error| Error::General(error.to_string()))?;
-    let builder = ClientConfig::builder_with_provider(provider.clone())
-        .with_protocol_versions(&[&TLS13])?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(PinnedCa { pin: ca_pin.to_owned(), role, provider }));
-    Ok(Arc::new(match credentials {
-        Some(credentials) => builder.with_client_auth_cert(credentials.chain, credentials.key)?,
-        None => builder.with_no_client_auth(),
-    }))
+/// For a proxy or an ingress that ends TLS. It vouches for nothing: the link's own TLS runs inside.
+pub(crate) fn public_client(more_roots: &[CertificateDer<'static>]) -> Result<Arc<ClientConfig>, Error> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(
+        rustls_native_certs::load_native_certs().certs.into_iter().chain(more_roots.iter().cloned()),
+    );
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
 }
 
-/// Whether a handshake failed because the two ends belong to different CAs. Either end can ask.
+pub(crate) fn cause(error: &std::io::Error) -> Option<&Error> {
+    error.get_ref()?.downcast_ref()
+}
+
+/// Whether a handshake failed because the two ends belong to different hubs. Either end can ask.
 pub fn is_other_ca(error: &std::io::Error) -> bool {
     matches!(
-        error.get_ref().and_then(|inner| inner.downcast_ref()),
+        cause(error),
         Some(
             Error::InvalidCertificate(CertificateError::UnknownIssuer)
-                | Error::AlertReceived(rustls::AlertDescription::UnknownCA)
+                | Error::AlertReceived(AlertDescription::UnknownCA)
         )
     )
 }
 
-fn roots(ca: Option<&CertificateDer<'_>>) -> Result<Arc<RootCertStore>, Error> {
+fn provider() -> Arc<CryptoProvider> {
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(default_provider()));
+    PROVIDER.clone()
+}
+
+fn general(error: impl ToString) -> Error {
+    Error::General(error.to_string())
+}
+
+fn roots<'a>(cas: impl IntoIterator<Item = &'a CertificateDer<'a>>) -> Result<Arc<RootCertStore>, Error> {
     let mut roots = RootCertStore::empty();
-    roots.add(ca.ok_or(CertificateError::UnknownIssuer)?.clone())?;
+    cas.into_iter().try_for_each(|ca| roots.add(ca.clone()))?;
     Ok(Arc::new(roots))
 }
 
-/// Finds the pinned CA among the certificates that the server sent, and then verifies as usual.
+fn verify_role(
+    roots: Arc<RootCertStore>,
+    role: &str,
+    own: &CertificateDer<'_>,
+    others: &[CertificateDer<'_>],
+    now: UnixTime,
+) -> Result<ServerCertVerified, Error> {
+    let verifier = WebPkiServerVerifier::builder_with_provider(roots, provider()).build().map_err(general)?;
+    verifier.verify_server_cert(own, others, &ServerName::try_from(role).map_err(general)?, &[], now)
+}
+
+/// The part of a verifier that checks the handshake's signature, in the usual way.
+macro_rules! usual_signature_checks {
+    () => {
+        fn verify_tls12_signature(
+            &self,
+            message: &[u8],
+            by: &CertificateDer<'_>,
+            signed: &DigitallySignedStruct,
+        ) -> Signed {
+            verify_tls12_signature(message, by, signed, &provider().signature_verification_algorithms)
+        }
+
+        fn verify_tls13_signature(
+            &self,
+            message: &[u8],
+            by: &CertificateDer<'_>,
+            signed: &DigitallySignedStruct,
+        ) -> Signed {
+            verify_tls13_signature(message, by, signed, &provider().signature_verification_algorithms)
+        }
+
+        fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+            provider().signature_verification_algorithms.supported_schemes()
+        }
+    };
+}
+
+type Signed = Result<HandshakeSignatureValid, Error>;
+
+/// Finds the pinned CA among the certificates that the server sent, and then verifies as usual. After a rotation, the
+/// path leads there through the certificate that the old CA gave the new.
 #[derive(Debug)]
 struct PinnedCa {
     pin: String,
-    role: ServerName<'static>,
-    provider: Arc<CryptoProvider>,
+    role: &'static str,
 }
 
 impl ServerCertVerifier for PinnedCa {
@@ -146,35 +244,38 @@ impl ServerCertVerifier for PinnedCa {
         server: &CertificateDer<'_>,
         others: &[CertificateDer<'_>],
         _dialled: &ServerName<'_>,
-        ocsp: &[u8],
+        _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        // First, so that an ingress that ends TLS is told from another hub.
+        verify_server_name(&ParsedCertificate::try_from(server)?, &ServerName::try_from(self.role).map_err(general)?)?;
         let ca = others.iter().find(|other| Subject::of(other).is_ok_and(|ca| ca.key_sha256 == self.pin));
-        WebPkiServerVerifier::builder_with_provider(roots(ca)?, self.provider.clone())
-            .build()
-            .map_err(|error| Error::General(error.to_string()))?
-            .verify_server_cert(server, &[], &self.role, ocsp, now)
+        verify_role(roots([ca.ok_or(CertificateError::UnknownIssuer)?])?, self.role, server, others, now)
     }
 
-    fn verify_tls12_signature(
+    usual_signature_checks!();
+}
+
+#[derive(Debug)]
+struct PossessionOnly;
+
+impl ClientCertVerifier for PossessionOnly {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
         &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Ok(ClientCertVerified::assertion())
     }
 
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.provider.signature_verification_algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
-    }
+    usual_signature_checks!();
 }

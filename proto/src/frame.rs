@@ -25,7 +25,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_frame_leaves_the_bytes_after_it_and_a_cut_one_fails() {
-        let answer = ConsoleAnswer { code: 404, message: "gone".into() };
+        let answer = ConsoleAnswer { code: 404, message: "gone".into(), ..Default::default() };
         let mut wire = Vec::new();
         write(&mut wire, &answer).await.unwrap();
         for cut in 0..wire.len() {

@@ -21,6 +21,11 @@ pub const LARGEST_MESSAGE: usize = 8 << 20;
 pub const PING_INTERVAL: Duration = Duration::from_secs(5);
 pub const PONG_DEADLINE: Duration = Duration::from_secs(14);
 
+/// A capability in `Hello` and `Welcome`: the agent answers probes, and the hub sends them.
+pub const PROBES: &str = "Probes";
+/// How long an agent has to show that it is alive, when another process claims to be it.
+pub const PROBE_DEADLINE: Duration = Duration::from_secs(3);
+
 pub mod capability {
     pub const KUBEVIRT: &str = "KubeVirt";
     pub const CDI: &str = "CDI";

@@ -5,10 +5,10 @@ use std::{env, path::PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::{
-    Layout, Part, default_dir,
+    Layout, Part, Transport, balancer, default_dir,
     folder::{self, Folder},
     layout::DIR_VARIABLE,
-    part,
+    part::{self, MOST_GATEWAYS},
     process::{self, Process},
     report::{self, say},
     sandbox::{self, Sandbox},
@@ -33,6 +33,9 @@ pub enum Command {
     /// Play KubeVirt, CDI and OVN-Kubernetes for one cluster
     #[command(hide = true)]
     StandIns(Box<standins::Args>),
+    /// Play a load balancer in front of the gateways
+    #[command(hide = true)]
+    Balancer(Location),
 }
 
 #[derive(Debug, clap::Args)]
@@ -63,16 +66,9 @@ pub struct Up {
     /// How agents reach the gateway
     #[arg(long, value_enum, default_value_t = Transport::Auto)]
     transport: Transport,
-    /// Number of gateways
+    /// Number of gateways, 1 to 4; several get a stand-in for a load balancer
     #[arg(long, value_name = "N", default_value_t = 1)]
-    gateways: u16,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Transport {
-    Auto,
-    Tcp,
-    Quic,
+    gateways: usize,
 }
 
 pub async fn run(command: Command) -> Result<()> {
@@ -83,12 +79,14 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Stop(OnePart { part, location }) => {
             let layout = location.layout()?;
             let _shared = folder::share(&layout)?;
+            check_part(&layout, part)?;
             sandbox::stop(&layout, part).await?;
             say(&format!("{part} is stopped"));
         }
         Command::Kill(OnePart { part, location }) => {
             let layout = location.layout()?;
             let _shared = folder::share(&layout)?;
+            check_part(&layout, part)?;
             process::kill(&layout, part).await?;
             say(&format!("{part} is stopped"));
         }
@@ -98,6 +96,7 @@ pub async fn run(command: Command) -> Result<()> {
         }
         Command::Down(location) => take_down(&location.layout()?).await?,
         Command::StandIns(args) => standins::run(*args).await?,
+        Command::Balancer(location) => balancer::run(&location.layout()?.settings()?.ports).await?,
     }
     Ok(())
 }
@@ -117,6 +116,7 @@ async fn bring_up(args: &Up) -> Result<()> {
 async fn start(layout: &Layout, part: Part) -> Result<()> {
     let interrupted = nave_common::process::shutdown_signal()?;
     let _shared = folder::share(layout)?;
+    check_part(layout, part)?;
     let sandbox = Sandbox::open(layout)?;
     let was_running = Process::running(layout, part).is_some();
     let outcome = tokio::select! {
@@ -130,6 +130,12 @@ async fn start(layout: &Layout, part: Part) -> Result<()> {
         [] => format!("{part} is ready"),
         missing => format!("{part} is running, and waits for {}", part::names(missing)),
     });
+    Ok(())
+}
+
+fn check_part(layout: &Layout, part: Part) -> Result<()> {
+    let parts = layout.settings()?.ports.parts();
+    ensure!(parts.contains(&part), "this sandbox has no {part}: its parts are {}", part::names(&parts));
     Ok(())
 }
 
@@ -155,14 +161,13 @@ impl Location {
 
 impl Up {
     fn options(&self, qemu_installed: bool) -> Result<up::Options> {
-        ensure!(self.transport != Transport::Quic, "this version has no QUIC link: use --transport tcp or auto");
-        ensure!(self.gateways == 1, "this version runs exactly one gateway: use --gateways 1");
+        ensure!((1..=MOST_GATEWAYS).contains(&self.gateways), "--gateways takes 1 to {MOST_GATEWAYS}");
         let guests = self.guests.unwrap_or(if qemu_installed { Guests::Qemu } else { Guests::Echo });
         ensure!(
             qemu_installed || guests != Guests::Qemu,
             "--guests qemu needs qemu-system-x86_64 on the PATH: install QEMU, or use --guests echo"
         );
-        Ok(up::Options { guests, quickstart: !self.empty })
+        Ok(up::Options { guests, transport: self.transport, gateways: self.gateways, quickstart: !self.empty })
     }
 }
 
@@ -191,12 +196,7 @@ mod tests {
 
     #[test]
     fn what_cannot_run_is_refused_with_the_way_out() {
-        let cases = [
-            ("--guests qemu", "--guests echo"),
-            ("--transport quic", "--transport tcp"),
-            ("--gateways 2", "--gateways 1"),
-            ("--gateways 0", "--gateways 1"),
-        ];
+        let cases = [("--guests qemu", "--guests echo"), ("--gateways 5", "1 to 4"), ("--gateways 0", "1 to 4")];
         for (flags, advice) in cases {
             let refusal = options(flags, false).unwrap_err().to_string();
             assert!(refusal.contains(advice), "{refusal}");

@@ -45,14 +45,18 @@ pub fn command(part: Part, nave: &Path, layout: &Layout, settings: &Settings) ->
             .flag("sync-advertise", loopback(ports.controller.sync))
             .flag("webhook-listen", loopback(ports.controller.webhook))
             .flag("health-listen", loopback(ports.controller.health)),
-        Part::Gateway => Line::new(nave, &["hub", "gateway"])
+        Part::Gateway(index) => Line::new(nave, &["hub", "gateway"])
             .flag("kubeconfig", layout.part_kubeconfig(part))
-            .flag("agent-listen", loopback(ports.gateway.agent))
-            .flag("api-listen", loopback(ports.gateway.api))
-            .flag("health-listen", loopback(ports.gateway.health)),
+            .flag("agent-listen", loopback(ports.gateways[index].agent))
+            .flag("api-listen", loopback(ports.gateways[index].api))
+            .flag("peer-listen", loopback(ports.gateways[index].peer))
+            .flag("peer-advertise", loopback(ports.gateways[index].peer))
+            .flag("health-listen", loopback(ports.gateways[index].health)),
+        Part::Balancer => Line::new(nave, &["sandbox", "balancer"]).flag("dir", layout.dir()),
         Part::StandIns(cluster) => stand_ins(cluster, nave, layout, settings),
         Part::Agent(cluster) => Line::new(nave, &["agent"])
             .flag("kubeconfig", layout.part_kubeconfig(part))
+            .flag("transport", settings.transport.name())
             .flag("health-listen", loopback(ports.cluster(cluster).agent_health)),
     };
     let exempt = no_proxy(["NO_PROXY", "no_proxy"].map(|name| env::var(name).unwrap_or_default()));

@@ -5,6 +5,7 @@
 
 mod api;
 mod assets;
+mod balancer;
 mod command;
 mod folder;
 mod kubeconfig;
@@ -24,5 +25,5 @@ mod up;
 pub use command::{Command, run};
 pub use layout::{KeyPairFiles, Layout, Pki, default_dir};
 pub use part::{Cluster, Part};
-pub use ports::{ClusterPorts, ControllerPorts, GatewayPorts, Ports};
-pub use settings::{Programs, Settings};
+pub use ports::{BalancerPorts, ClusterPorts, ControllerPorts, FrontPorts, GatewayPorts, Ports};
+pub use settings::{Programs, Settings, Transport};

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+pub(crate) const MOST_GATEWAYS: usize = 4;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Cluster {
     Hub,
@@ -36,16 +38,25 @@ pub enum Part {
     ApiServer(Cluster),
     ControllerManager(Cluster),
     Controller,
-    Gateway,
+    Gateway(usize),
+    /// Only in front of several gateways.
+    Balancer,
     StandIns(Cluster),
     Agent(Cluster),
 }
 
 impl Part {
+    /// Every part that a sandbox can have.
     pub fn all() -> Vec<Self> {
+        Self::with_gateways(MOST_GATEWAYS)
+    }
+
+    pub(crate) fn with_gateways(gateways: usize) -> Vec<Self> {
         let control_plane = |cluster| [Self::Etcd(cluster), Self::ApiServer(cluster), Self::ControllerManager(cluster)];
         let mut parts = Vec::from(control_plane(Cluster::Hub));
-        parts.extend([Self::Controller, Self::Gateway]);
+        parts.push(Self::Controller);
+        parts.extend((0..gateways).map(Self::Gateway));
+        parts.extend((gateways > 1).then_some(Self::Balancer));
         for cluster in Cluster::WORKLOAD {
             parts.extend(control_plane(cluster));
             parts.extend([Self::StandIns(cluster), Self::Agent(cluster)]);
@@ -53,21 +64,31 @@ impl Part {
         parts
     }
 
-    /// The parts without which this one does not become ready.
-    pub(crate) fn needs(self) -> Vec<Self> {
+    /// The stopped parts without which this one does not become ready.
+    pub(crate) fn missing_needs(self, gateways: usize, runs: impl Fn(Self) -> bool) -> Vec<Self> {
         let api = |cluster| vec![Self::Etcd(cluster), Self::ApiServer(cluster)];
-        match self {
-            Self::Etcd(_) => Vec::new(),
+        let mut needs = match self {
+            Self::Etcd(_) | Self::Balancer => Vec::new(),
             Self::ApiServer(cluster) => vec![Self::Etcd(cluster)],
             Self::ControllerManager(cluster) | Self::StandIns(cluster) => api(cluster),
-            Self::Controller | Self::Gateway => api(Cluster::Hub),
-            Self::Agent(cluster) => [api(cluster), api(Cluster::Hub), vec![Self::Controller, Self::Gateway]].concat(),
-        }
+            Self::Controller | Self::Gateway(_) => api(Cluster::Hub),
+            Self::Agent(cluster) => {
+                let mut needs = [api(cluster), api(Cluster::Hub), vec![Self::Controller]].concat();
+                let any_of = (0..gateways).map(Self::Gateway);
+                if !any_of.clone().any(&runs) {
+                    needs.extend(any_of);
+                }
+                needs.extend((gateways > 1).then_some(Self::Balancer));
+                needs
+            }
+        };
+        needs.retain(|need| !runs(*need));
+        needs
     }
 
     /// Kubernetes' programs give up when what they need is away. Nave's wait for it.
     pub(crate) fn waits_for_its_needs(self) -> bool {
-        matches!(self, Self::Controller | Self::Gateway | Self::Agent(_))
+        matches!(self, Self::Controller | Self::Gateway(_) | Self::Agent(_))
     }
 }
 
@@ -78,7 +99,8 @@ impl fmt::Display for Part {
             Self::ApiServer(cluster) => format!("apiserver-{cluster}"),
             Self::ControllerManager(cluster) => format!("controller-manager-{cluster}"),
             Self::Controller => "controller".to_owned(),
-            Self::Gateway => "gateway-0".to_owned(),
+            Self::Gateway(index) => format!("gateway-{index}"),
+            Self::Balancer => "balancer".to_owned(),
             Self::StandIns(cluster) => format!("stand-ins-{cluster}"),
             Self::Agent(cluster) => format!("agent-{cluster}"),
         })
@@ -102,6 +124,17 @@ pub(crate) fn names(parts: &[Part]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_agent_needs_one_gateway_and_the_way_to_it() {
+        let missing = |gateways, stopped: &[Part]| {
+            Part::Agent(Cluster::East).missing_needs(gateways, |part| !stopped.contains(&part))
+        };
+        let both = [Part::Gateway(0), Part::Gateway(1)];
+        assert_eq!(missing(1, &[Part::Gateway(0), Part::Balancer]), [Part::Gateway(0)]);
+        assert_eq!(missing(2, &[Part::Gateway(0), Part::Balancer]), [Part::Balancer]);
+        assert_eq!(missing(2, &both), both);
+    }
 
     #[test]
     fn every_part_is_found_by_its_name() {

@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    net::{Ipv4Addr, TcpListener},
+    net::{Ipv4Addr, TcpListener, UdpSocket},
     ops::RangeInclusive,
 };
 
@@ -11,15 +11,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Cluster, Part};
 
-const BLOCK: u16 = 32;
+const BLOCK: u16 = 48;
 /// Above the ports of most well-known services, which may want theirs later.
 const LOWEST: u16 = 20_000;
 const EPHEMERAL_RANGE: &str = "/proc/sys/net/ipv4/ip_local_port_range";
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ports {
     pub controller: ControllerPorts,
+    /// The first of `gateways`.
     pub gateway: GatewayPorts,
+    pub gateways: Vec<GatewayPorts>,
+    pub balancer: Option<BalancerPorts>,
     pub hub: ClusterPorts,
     pub east: ClusterPorts,
     pub west: ClusterPorts,
@@ -34,9 +37,26 @@ pub struct ControllerPorts {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct GatewayPorts {
+    /// TCP and UDP.
+    pub agent: u16,
+    pub api: u16,
+    pub peer: u16,
+    pub health: u16,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct BalancerPorts {
+    /// TCP and UDP.
     pub agent: u16,
     pub api: u16,
     pub health: u16,
+}
+
+/// What the HubGateway names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrontPorts {
+    pub agent: u16,
+    pub api: u16,
 }
 
 /// The hub has no stand-ins and no agent, and leaves their ports unused.
@@ -52,7 +72,7 @@ pub struct ClusterPorts {
 }
 
 impl Ports {
-    pub(crate) fn after(mut port: u16) -> Self {
+    pub(crate) fn after(mut port: u16, gateways: usize) -> Self {
         let mut next = || {
             port += 1;
             port
@@ -67,8 +87,23 @@ impl Ports {
             agent_health: next(),
         });
         let controller = ControllerPorts { sync: next(), webhook: next(), health: next() };
-        let gateway = GatewayPorts { agent: next(), api: next(), health: next() };
-        Self { controller, gateway, hub, east, west }
+        let balancer = (gateways > 1).then(|| BalancerPorts { agent: next(), api: next(), health: next() });
+        let gateways: Vec<_> =
+            (0..gateways).map(|_| GatewayPorts { agent: next(), api: next(), peer: next(), health: next() }).collect();
+        Self { controller, gateway: gateways[0], gateways, balancer, hub, east, west }
+    }
+
+    /// The balancer's ports, or those of the only gateway.
+    pub fn front(&self) -> FrontPorts {
+        match self.balancer {
+            Some(BalancerPorts { agent, api, .. }) => FrontPorts { agent, api },
+            None => FrontPorts { agent: self.gateway.agent, api: self.gateway.api },
+        }
+    }
+
+    /// The parts of this sandbox.
+    pub fn parts(&self) -> Vec<Part> {
+        Part::with_gateways(self.gateways.len())
     }
 
     pub fn cluster(&self, cluster: Cluster) -> ClusterPorts {
@@ -79,6 +114,18 @@ impl Ports {
         }
     }
 
+    /// Where one of Nave's parts answers probes in plain HTTP.
+    pub(crate) fn health(&self, part: Part) -> Option<u16> {
+        match part {
+            Part::Etcd(_) | Part::ApiServer(_) | Part::ControllerManager(_) => None,
+            Part::Controller => Some(self.controller.health),
+            Part::Gateway(index) => self.gateways.get(index).map(|gateway| gateway.health),
+            Part::Balancer => self.balancer.map(|balancer| balancer.health),
+            Part::StandIns(cluster) => Some(self.cluster(cluster).stand_ins_health),
+            Part::Agent(cluster) => Some(self.cluster(cluster).agent_health),
+        }
+    }
+
     /// The ports on which a part listens.
     pub fn of(&self, part: Part) -> Vec<u16> {
         match part {
@@ -86,7 +133,10 @@ impl Ports {
             Part::ApiServer(cluster) => vec![self.cluster(cluster).api],
             Part::ControllerManager(_) => Vec::new(),
             Part::Controller => vec![self.controller.sync, self.controller.webhook, self.controller.health],
-            Part::Gateway => vec![self.gateway.agent, self.gateway.api, self.gateway.health],
+            Part::Gateway(index) => {
+                self.gateways.get(index).iter().flat_map(|it| [it.agent, it.api, it.peer, it.health]).collect()
+            }
+            Part::Balancer => self.balancer.iter().flat_map(|it| [it.agent, it.api, it.health]).collect(),
             Part::StandIns(cluster) => {
                 let ports = self.cluster(cluster);
                 vec![ports.stand_ins, ports.kubelet, ports.stand_ins_health]
@@ -103,11 +153,14 @@ pub(crate) struct Reservation {
     _first: TcpListener,
 }
 
-pub(crate) fn reserve() -> Result<Reservation> {
+pub(crate) fn reserve(gateways: usize) -> Result<Reservation> {
     let range = fs::read_to_string(EPHEMERAL_RANGE).with_context(|| format!("cannot read {EPHEMERAL_RANGE}"))?;
     let (low, high) = range.split_once(char::is_whitespace).context("the ephemeral port range has no end")?;
     let ephemeral = low.parse()?..=high.trim().parse()?;
-    blocks(&ephemeral).into_iter().find_map(take).context("found no free block of ports on 127.0.0.1")
+    blocks(&ephemeral)
+        .into_iter()
+        .find_map(|first| take(first, gateways))
+        .context("found no free block of ports on 127.0.0.1")
 }
 
 /// The first port of each block, in random order. Blocks from which the kernel serves outgoing connections come last.
@@ -118,14 +171,20 @@ fn blocks(ephemeral: &RangeInclusive<u16>) -> Vec<u16> {
     firsts
 }
 
-fn take(first: u16) -> Option<Reservation> {
+fn take(first: u16, gateways: usize) -> Option<Reservation> {
     let held = bind(first).ok()?;
     (first + 1..first + BLOCK)
-        .all(|port| bind(port).is_ok())
-        .then(|| Reservation { ports: Ports::after(first), _first: held })
+        .all(|port| check_free(port).is_ok())
+        .then(|| Reservation { ports: Ports::after(first, gateways), _first: held })
 }
 
-pub(crate) fn bind(port: u16) -> io::Result<TcpListener> {
+/// For UDP too, since QUIC shares the number of the agents' TCP port.
+pub(crate) fn check_free(port: u16) -> io::Result<()> {
+    bind(port)?;
+    UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).map(drop)
+}
+
+fn bind(port: u16) -> io::Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port))
 }
 
@@ -137,10 +196,24 @@ mod tests {
 
     #[test]
     fn no_two_parts_share_a_port_and_all_lie_in_the_block() {
-        let ports = Ports::after(LOWEST);
+        let ports = Ports::after(LOWEST, crate::part::MOST_GATEWAYS);
         let used: Vec<u16> = Part::all().into_iter().flat_map(|part| ports.of(part)).collect();
         assert_eq!(used.iter().collect::<BTreeSet<_>>().len(), used.len());
         assert!(used.iter().all(|port| (LOWEST + 1..LOWEST + BLOCK).contains(port)));
+    }
+
+    #[test]
+    fn only_several_gateways_are_behind_a_balancer() {
+        let [one, two] = [1, 2].map(|gateways| Ports::after(LOWEST, gateways));
+        assert_eq!([one.front().agent, one.front().api], one.of(Part::Gateway(0))[..2]);
+        assert_eq!([two.front().agent, two.front().api], two.of(Part::Balancer)[..2]);
+        assert_eq!([one.parts().len(), two.parts().len()], [15, 17]);
+    }
+
+    #[test]
+    fn a_port_that_is_taken_for_udp_is_not_free() {
+        let taken = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        assert!(check_free(taken.local_addr().unwrap().port()).is_err());
     }
 
     #[test]
@@ -149,17 +222,17 @@ mod tests {
         let is_safe = |first: &u16| !(*first..first + BLOCK).any(|port| ephemeral.contains(&port));
         let firsts = blocks(&ephemeral);
         let safe = firsts.iter().take_while(|first| is_safe(first)).count();
-        assert!(safe > 500 && !firsts[safe..].iter().any(is_safe));
+        assert!(safe > 300 && !firsts[safe..].iter().any(is_safe));
         assert_eq!(blocks(&(1024..=65535)).len(), firsts.len());
     }
 
     #[test]
     fn a_block_stays_taken_while_it_is_reserved_or_one_part_listens() {
-        let reservation = reserve().unwrap();
+        let reservation = reserve(1).unwrap();
         let first = reservation._first.local_addr().unwrap().port();
-        assert!(take(first).is_none());
+        assert!(take(first, 1).is_none());
         let _gateway = bind(reservation.ports.gateway.agent).unwrap();
         drop(reservation);
-        assert!(take(first).is_none());
+        assert!(take(first, 1).is_none());
     }
 }

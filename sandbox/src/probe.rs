@@ -17,18 +17,18 @@ pub struct Probe {
 impl Probe {
     /// `None` for a controller manager, which listens nowhere.
     pub async fn readiness(part: Part, layout: &Layout, ports: &Ports) -> Result<Option<Self>> {
-        let plain =
-            |port: u16| nave_common::client::from_config(Config::new(format!("http://127.0.0.1:{port}").parse()?));
-        let client = match part {
-            Part::Etcd(cluster) => Access::etcd(layout, ports, cluster)?.client().await?,
-            Part::ApiServer(cluster) => Access::admin(layout, ports, cluster)?.client().await?,
-            Part::ControllerManager(_) => return Ok(None),
-            Part::Controller => plain(ports.controller.health)?,
-            Part::Gateway => plain(ports.gateway.health)?,
-            Part::StandIns(cluster) => plain(ports.cluster(cluster).stand_ins_health)?,
-            Part::Agent(cluster) => plain(ports.cluster(cluster).agent_health)?,
+        let (access, path) = match part {
+            Part::Etcd(cluster) => (Access::etcd(layout, ports, cluster)?, "/health"),
+            Part::ApiServer(cluster) => (Access::admin(layout, ports, cluster)?, "/readyz"),
+            _ => return ports.health(part).map(Self::plain).transpose(),
         };
-        Ok(Some(Self { client, path: if matches!(part, Part::Etcd(_)) { "/health" } else { "/readyz" } }))
+        Ok(Some(Self { client: access.client().await?, path }))
+    }
+
+    /// For the health port of one of Nave's parts.
+    pub fn plain(port: u16) -> Result<Self> {
+        let client = nave_common::client::from_config(Config::new(format!("http://127.0.0.1:{port}").parse()?))?;
+        Ok(Self { client, path: "/readyz" })
     }
 
     /// Asks only whether the part serves at all.

@@ -76,7 +76,8 @@ fn quote(word: &str) -> String {
 mod tests {
     use super::*;
 
-    const FULL: Options = Options { guests: Guests::Qemu, quickstart: true };
+    const FULL: Options =
+        Options { guests: Guests::Qemu, transport: crate::Transport::Auto, gateways: 1, quickstart: true };
 
     #[test]
     fn the_default_folder_needs_no_path() {

@@ -20,6 +20,8 @@ pub const POLL: Duration = Duration::from_millis(100);
 pub const READY_DEADLINE: Duration = Duration::from_secs(120);
 /// What Kubernetes gives a pod.
 const STOP_DEADLINE: Duration = Duration::from_secs(30);
+/// A gateway may drain for 30 s, and has to exit after that.
+const GATEWAY_STOP_DEADLINE: Duration = Duration::from_secs(35);
 
 pub struct Sandbox {
     pub layout: Layout,
@@ -46,8 +48,8 @@ impl Sandbox {
     /// Starts a part unless it runs, and waits until it is ready. It cannot be while parts that it needs are stopped:
     /// then this waits only until it serves, and returns those.
     pub async fn start(&self, part: Part) -> Result<Vec<Part>> {
-        let mut missing = part.needs();
-        missing.retain(|need| Process::running(&self.layout, *need).is_none());
+        let runs = |need| Process::running(&self.layout, need).is_some();
+        let missing = part.missing_needs(self.settings.ports.gateways.len(), runs);
         ensure!(missing.is_empty() || part.waits_for_its_needs(), "start {} before {part}", part::names(&missing));
         let process = self.spawn(part).await.with_context(|| format!("cannot start {part}"))?;
         let exit = async {
@@ -79,7 +81,7 @@ impl Sandbox {
             return Ok(process);
         }
         for port in self.settings.ports.of(part) {
-            ports::bind(port).with_context(|| format!("its port {port} on 127.0.0.1 is not free"))?;
+            ports::check_free(port).with_context(|| format!("its port {port} on 127.0.0.1 is not free"))?;
         }
         Process::spawn(&self.layout, part, launch::command(part, &self.nave, &self.layout, &self.settings))
     }
@@ -112,7 +114,8 @@ impl Sandbox {
     }
 
     pub async fn states(&self) -> Result<Vec<(Part, State)>> {
-        try_join_all(Part::all().into_iter().map(async |part| Ok((part, self.state(part).await?)))).await
+        try_join_all(self.settings.ports.parts().into_iter().map(async |part| Ok((part, self.state(part).await?))))
+            .await
     }
 
     async fn state(&self, part: Part) -> Result<State> {
@@ -127,10 +130,11 @@ impl Sandbox {
 
 /// Sends SIGTERM and waits. Whatever is left of the part after that is killed.
 pub async fn stop(layout: &Layout, part: Part) -> Result<()> {
+    let deadline = if matches!(part, Part::Gateway(_)) { GATEWAY_STOP_DEADLINE } else { STOP_DEADLINE };
     if let Some(process) = Process::running(layout, part)
-        && !process.terminate(STOP_DEADLINE).await?
+        && !process.terminate(deadline).await?
     {
-        crate::report::note(&format!("{part} did not end within {} of SIGTERM; killing it", seconds(STOP_DEADLINE)));
+        crate::report::note(&format!("{part} did not end within {} of SIGTERM; killing it", seconds(deadline)));
     }
     process::kill(layout, part).await
 }

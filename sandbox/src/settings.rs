@@ -12,6 +12,26 @@ pub struct Settings {
     pub ports: Ports,
     pub programs: Programs,
     pub guests: Guests,
+    pub transport: Transport,
+}
+
+/// How agents reach the gateways.
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    Auto,
+    Tcp,
+    Quic,
+}
+
+impl Transport {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Tcp => "tcp",
+            Self::Quic => "quic",
+        }
+    }
 }
 
 /// The programs that are not Nave's. Its own is not saved: a part starts from the binary that is asked to start it.

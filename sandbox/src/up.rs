@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::try_join;
 
 use crate::{
-    Cluster, Layout, Part, Settings,
+    Cluster, Layout, Part, Settings, Transport,
     api::Admin,
     assets,
     folder::Folder,
@@ -26,6 +26,8 @@ const AGENT_NAMESPACE: &str = "nave-agent";
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub guests: Guests,
+    pub transport: Transport,
+    pub gateways: usize,
     pub quickstart: bool,
 }
 
@@ -66,8 +68,9 @@ async fn build(layout: &Layout, options: Options) -> Result<()> {
     // Found first: after a rebuild, which may happen during the download, the kernel no longer gives its path.
     let nave = sandbox::this_program()?;
     let programs = assets::programs().await?;
-    let reservation = ports::reserve()?;
-    let settings = Settings { ports: reservation.ports, programs, guests: options.guests };
+    let reservation = ports::reserve(options.gateways)?;
+    let settings =
+        Settings { ports: reservation.ports.clone(), programs, guests: options.guests, transport: options.transport };
     write_files(layout, &settings)?;
     let sandbox = Sandbox { layout: layout.clone(), settings, nave };
     tokio::select! {
@@ -120,13 +123,18 @@ async fn start_hub(sandbox: &Sandbox) -> Result<Admin> {
     let ports = &sandbox.settings.ports;
     let hub = start_control_plane(sandbox, Cluster::Hub).await?;
     hub.apply_all(&hub_objects(ports.controller.webhook)?).await?;
-    for (part, account) in [(Part::Controller, "nave-controller"), (Part::Gateway, "nave-gateway")] {
+    let start = async |part, account| {
         give_token(sandbox, &hub, part, HUB_NAMESPACE, account).await?;
-        sandbox.start(part).await?;
+        sandbox.start(part).await
+    };
+    start(Part::Controller, "nave-controller").await?;
+    try_join_all((0..ports.gateways.len()).map(|index| start(Part::Gateway(index), "nave-gateway"))).await?;
+    if ports.balancer.is_some() {
+        sandbox.start(Part::Balancer).await?;
     }
     let mut gateway = named("nave.dev/v1alpha1", "HubGateway", "default");
     gateway["spec"]["expose"] =
-        json!({"type": "External", "host": "127.0.0.1", "port": ports.gateway.agent, "apiPort": ports.gateway.api});
+        json!({"type": "External", "host": "127.0.0.1", "port": ports.front().agent, "apiPort": ports.front().api});
     hub.apply(&gateway).await?;
     hub.wait_for_condition(&gateway, "Ready").await?;
     Ok(hub)

@@ -123,7 +123,7 @@ impl Cluster {
             self.agent.inventory.apply(&Scope::everywhere(kind), Change::Listed(listed));
         }
         let session = self.agent.begin_session();
-        self.agent.receive(session, HubUpdate { bundles: vec![bundle.clone()], released: vec![] });
+        self.agent.receive(session, HubUpdate { bundles: vec![bundle.clone()], ..Default::default() });
         let (loaded, mut learnt) = (self.agent.loaded(KEY).unwrap().clone(), Learnt::default());
         self.writes.clear();
         loop {

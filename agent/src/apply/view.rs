@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use nave_proto::{Bundle, Kind, Report, reason, report};
+use nave_proto::{Bundle, Kind, Report, marks, reason, report};
 use serde_json::Value;
 
 use crate::{
@@ -66,11 +66,14 @@ impl<'a> View<'a> {
 
     /// Objects that an earlier hub object of the same name left behind stop the whole bundle.
     pub fn predecessor(self, bundle: &Bundle) -> Option<Verdict> {
-        let (live, _) =
-            self.inventory.owned_by(&bundle.key).find(|(_, owner)| owner.incarnation != bundle.incarnation)?;
+        let theirs = self.inventory.owned_by(&bundle.key).filter(|(_, owner)| owner.incarnation != bundle.incarnation);
+        // Name the VM, or the namespace, rather than a part that looks harmless to remove.
+        let (live, _) = theirs.max_by_key(|(live, _)| (live.id.kind == Kind::Namespace, live.id.kind))?;
         let message = format!(
-            "{} belongs to an earlier object of this name: an administrator must remove it from the cluster",
-            live.id
+            "{} is an orphan of an earlier object of this name, and may be in use. To take it back, an administrator \
+             copies its annotation {} to this object. To give it up with all its data, they delete it and its parts",
+            live.id,
+            marks::INCARNATION
         );
         Some(Verdict::Blocked(reason::CONFLICT, message))
     }
@@ -89,6 +92,7 @@ impl<'a> View<'a> {
             state: state.into(),
             reason: reason.into(),
             message,
+            has_predecessor: self.predecessor(bundle).is_some(),
             ..Default::default()
         };
         for live in bundle.objects().filter_map(|object| self.ours(bundle, &ObjectId::of(object))) {

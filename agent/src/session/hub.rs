@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use nave_link::{Acceptor, Stream, tls};
+use nave_link::{Acceptor, Address, Stream, tls};
 use nave_proto::{LARGEST_MESSAGE, StreamHeader, frame, hub_client::HubClient, stream_header::Purpose};
 use rustls::ClientConfig;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, body::Body};
 use tower::util::BoxCloneService;
+
+use crate::Agent;
 
 /// A refusal that retrying cannot mend.
 #[derive(Debug, thiserror::Error)]
@@ -23,8 +25,8 @@ pub struct Controller {
     _connection: AbortOnDropHandle<hyper::Result<()>>,
 }
 
-pub async fn dial(gateway: &str, tls: Arc<ClientConfig>) -> Result<Acceptor> {
-    Acceptor::dial(&gateway.parse()?, tls).await.map_err(|error| match tls::is_other_ca(&error) {
+pub async fn dial(agent: &Agent, gateway: &Address, tls: &Arc<ClientConfig>) -> Result<Acceptor> {
+    agent.dialer.dial(gateway, tls).await.map_err(|error| match tls::is_other_ca(&error) {
         true => anyhow!(Rejected(format!(
             "the hub at {gateway} has another CA than the join token pins: get a new token from that hub"
         ))),
@@ -52,13 +54,18 @@ pub async fn controller(stream: Stream, tls: Arc<ClientConfig>) -> Result<Contro
     Ok(Controller { calls, _connection: AbortOnDropHandle::new(tokio::spawn(connection)) })
 }
 
-pub fn explain(status: tonic::Status) -> anyhow::Error {
+pub fn explain(agent: &Agent, status: &tonic::Status) -> anyhow::Error {
     match status.code() {
-        Code::PermissionDenied | Code::Unauthenticated => refused(status.message()),
+        Code::PermissionDenied => refused(agent, status.message(), false),
+        Code::Unauthenticated => refused(agent, status.message(), true),
         _ => anyhow!("lost the controller: {}", status.message()),
     }
 }
 
-pub fn refused(reason: &str) -> anyhow::Error {
+pub fn refused(agent: &Agent, reason: &str, is_mended_by_renewal: bool) -> anyhow::Error {
+    if is_mended_by_renewal {
+        agent.identities.renew_now();
+        return anyhow!("the hub wants a new certificate: {reason}");
+    }
     anyhow!(Rejected(format!("the hub refuses this agent: {reason}")))
 }

@@ -1,21 +1,22 @@
 //! The agent's key and certificate, and the join token, in their Secrets.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::{
     Api, Client,
     api::{Patch, PatchParams},
 };
 use nave_common::client::MANAGER;
 use nave_link::{
-    JoinToken,
-    tls::{self, Credentials, Subject},
+    Address, JoinToken,
+    tls::{self, Credentials},
 };
 use rustls::ClientConfig;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::watch;
 
 const NAMESPACE: &str = "nave-agent";
 const JOIN_SECRET: &str = "nave-agent-join";
@@ -42,35 +43,78 @@ pub struct Identity {
     pub key: String,
     /// Empty until the hub has signed.
     pub certificate: String,
+    /// In Unix seconds, by this machine's clock.
+    pub renew_at: i64,
 }
 
 impl Identity {
     /// Each token gets a key of its own, because a new token often follows a stolen key.
-    pub fn for_token(token: &JoinToken) -> Result<Self> {
+    pub fn for_token(token: &JoinToken, key_of_earlier_try: Option<String>) -> Result<Self> {
         Ok(Self {
             cluster: token.cluster.clone(),
             gateway: token.gateway.to_string(),
             ca_pin: token.ca_pin.clone(),
             joined_with: token.secret_sha256(),
-            key: rcgen::KeyPair::generate()?.serialize_pem(),
+            key: key_of_earlier_try.map_or_else(|| rcgen::KeyPair::generate().map(|key| key.serialize_pem()), Ok)?,
             certificate: String::new(),
+            renew_at: 0,
         })
     }
 
     pub fn is_for(&self, token: &JoinToken) -> bool {
-        self.joined_with == token.secret_sha256()
-            && (&self.cluster, &self.ca_pin, &self.gateway)
-                == (&token.cluster, &token.ca_pin, &token.gateway.to_string())
+        self.joined_with == token.secret_sha256() && self.cluster == token.cluster
     }
 
     pub fn tls(&self, role: &'static str) -> Result<Arc<ClientConfig>> {
         let credentials = Credentials::from_pem(self.certificate.as_bytes(), self.key.as_bytes())?;
-        Ok(tls::client(&self.ca_pin, role, Some(credentials))?)
+        Ok(tls::client(&self.ca_pin, role, Some(&credentials))?)
     }
 
     pub fn is_due_for_renewal(&self) -> bool {
-        let now = k8s_openapi::jiff::Timestamp::now().as_second();
-        Subject::of_pem(self.certificate.as_bytes()).map_or(true, |subject| now >= subject.half_life())
+        Timestamp::now().as_second() >= self.renew_at
+    }
+}
+
+/// The identity in use.
+pub struct Identities {
+    current: watch::Sender<Option<Identity>>,
+    /// Replaces the address that the join token gave.
+    gateway: Option<Address>,
+}
+
+impl Identities {
+    pub fn new(gateway: Option<Address>) -> Self {
+        Self { current: watch::Sender::default(), gateway }
+    }
+
+    pub fn current(&self) -> Result<Identity> {
+        self.current.borrow().clone().context("the agent is not enrolled")
+    }
+
+    pub fn set(&self, identity: Identity) {
+        self.current.send_replace(Some(identity));
+    }
+
+    pub fn gateway(&self) -> Result<Address> {
+        self.gateway_of(&self.current()?)
+    }
+
+    pub fn gateway_of(&self, identity: &Identity) -> Result<Address> {
+        self.gateway.clone().map_or_else(|| Ok(identity.gateway.parse()?), Ok)
+    }
+
+    pub fn renew_now(&self) {
+        self.current.send_modify(|current| current.iter_mut().for_each(|identity| identity.renew_at = 0));
+    }
+
+    pub async fn renewal_due(&self) {
+        let mut changes = self.current.subscribe();
+        loop {
+            let renew_at = changes.borrow_and_update().as_ref().map_or(i64::MAX, |identity| identity.renew_at);
+            let Ok(left @ 1..) = u64::try_from(renew_at - Timestamp::now().as_second()) else { return };
+            // Timers do not follow the wall clock, which a suspend or a correction moves.
+            let _ = tokio::time::timeout(Duration::from_secs(left.min(60)), changes.changed()).await;
+        }
     }
 }
 

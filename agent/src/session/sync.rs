@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::{Stream, StreamExt, stream};
+use nave_link::Transport;
 use nave_proto::{AgentUpdate, Hello};
 
 use super::hub::{self, Controller};
@@ -24,19 +25,25 @@ impl Drop for Session<'_> {
     }
 }
 
-pub async fn run(agent: &Arc<Agent>, mut controller: Controller, transport: &str) -> Result<()> {
+pub async fn run(agent: &Arc<Agent>, mut controller: Controller, transport: Transport) -> Result<()> {
     let session = Session { agent, id: agent.update(|state| state.begin_session()) };
     let hello = Hello {
         version: env!("CARGO_PKG_VERSION").into(),
-        cluster_uid: agent.cluster_uid.clone(),
-        transport: transport.into(),
+        presence: Some(agent.presence.clone()),
+        transport: transport.to_string(),
+        capabilities: vec![nave_proto::PROBES.into()],
     };
     let first = stream::iter([AgentUpdate { hello: Some(hello), ..Default::default() }]);
     let answer = controller.calls.sync(first.chain(updates(agent.clone(), session.id))).await;
-    let mut from_hub = answer.map_err(hub::explain)?.into_inner();
-    tracing::info!("syncing with the hub over {transport}");
-    agent.readiness.set(true);
-    while let Some(update) = from_hub.message().await.map_err(hub::explain)? {
+    let mut from_hub = answer.map_err(|status| hub::explain(agent, &status))?.into_inner();
+    while let Some(update) = from_hub.message().await.map_err(|status| hub::explain(agent, &status))? {
+        if let Some(welcome) = &update.welcome {
+            tracing::info!("syncing with the hub, version {}, over {transport}", welcome.version);
+            agent.readiness.set(true);
+            if welcome.ca_pin != agent.identities.current()?.ca_pin {
+                agent.identities.renew_now();
+            }
+        }
         agent.update(|state| state.receive(session.id, update));
     }
     bail!("the controller ended the session")

@@ -25,6 +25,13 @@ async fn malformed_values_are_refused() {
             "spec.egressRules[0].destinationCidr",
             "host bits",
         ),
+        (instance("x", json!({"sshKey": "~/.ssh/id_rsa.pub"})), "spec.sshKey", "text of a public key"),
+        (instance("x", json!({"memoryGiB": 4_096_000_000_u64})), "spec.memoryGiB", "less than or equal"),
+        (
+            instance("x", json!({"image": {"sourceType": "registry", "sourceRef": "https://example.com/a.qcow2"}})),
+            "spec.image.sourceRef",
+            "container image",
+        ),
         (instance(&"x".repeat(64), json!({})), "metadata.name", "at most 63 characters"),
         (annotated("nave.dev/incarnation", "mine"), "nave.dev/incarnation", "leave it out"),
         (annotated("nave.dev/provisioner", "puppet"), "nave.dev/provisioner", "must be native"),

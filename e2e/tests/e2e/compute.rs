@@ -36,7 +36,8 @@ async fn stop_start_and_restart() {
     let first = home.uid(VMI, "web").await;
     for older in [json!("2029-01-01T00:00:00Z"), Value::Null, json!("2030-01-01T01:00:00+01:00")] {
         change(json!({"restartRequestedAt": older})).await;
-        lab.hub.ready(CI, "web").await;
+        let is_honoured = condition(&lab.hub.ready(CI, "web").await, "SpecHonoured")["status"] == "True";
+        assert_eq!(is_honoured, older != "2029-01-01T00:00:00Z");
         assert_eq!(home.uid(VMI, "web").await, first, "after {older}");
     }
     change(json!({"restartRequestedAt": "2030-01-01T00:00:01.5Z"})).await;

@@ -20,10 +20,6 @@ use serde_json::json;
 
 use crate::lab::{CI, Lab, assert_contains, text};
 
-fn console_command(lab: &Lab, instance: &str) -> std::process::Command {
-    lab.sandbox.nave(&["--sandbox", "-n", &lab.hub.namespace, "console", instance])
-}
-
 #[tokio::test]
 async fn a_mebibyte_of_every_byte_value_crosses_unchanged() {
     let lab = Lab::shared().await;
@@ -32,7 +28,7 @@ async fn a_mebibyte_of_every_byte_value_crosses_unchanged() {
     fastrand::Rng::with_seed(4).shuffle(&mut sent);
     let input = lab.sandbox.layout.dir().join("every-byte");
     std::fs::write(&input, &sent).unwrap();
-    let output = console_command(&lab, "web").stdin(File::open(input).unwrap()).output().unwrap();
+    let output = lab.nave(&["console", "web"]).stdin(File::open(input).unwrap()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert!(output.stdout == sent, "{} bytes came back, or other ones", output.stdout.len());
 }
@@ -50,7 +46,7 @@ async fn the_terminal_is_raw_while_attached_and_restored_on_every_exit() {
             (File::from(rustix::fs::open(path, flags, rustix::fs::Mode::empty()).unwrap()), File::from(master));
         let modes = || tcgetattr(&terminal).unwrap().local_modes;
         let before = modes();
-        let mut command = console_command(&lab, "web");
+        let mut command = lab.nave(&["console", "web"]);
         let mut child =
             command.stdin(terminal.try_clone().unwrap()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         // The greeting comes once the terminal is raw.
@@ -116,7 +112,10 @@ async fn discovery_lists_the_console_and_a_plain_get_evicts_nobody() {
     lab.quickstart().await;
     let resources =
         lab.hub.client.list_api_group_resources("console.osac.openshift.io/v1alpha1").await.unwrap().resources;
-    assert_eq!(resources.iter().map(|resource| &resource.name).collect::<Vec<_>>(), ["computeinstances/console"]);
+    assert_eq!(
+        resources.iter().map(|resource| &resource.name).collect::<Vec<_>>(),
+        ["computeinstances/console", "computeinstances/vnc", "computeinstances/log"]
+    );
 
     let mut attached = lab.console("web").await;
     let plain = http::Request::get(lab.console_path("web")).body(kube::client::Body::empty()).unwrap();
@@ -134,9 +133,9 @@ async fn the_command_says_why_a_console_does_not_open() {
     lab.hub.patch(CI, "web", json!({"spec": {"runStrategy": "Halted"}})).await;
     assert_eq!(text(&lab.hub.reason(CI, "web", "Stopped").await["status"]["phase"]), "Stopped");
     for (name, cause) in
-        [("web", "the VM is not running"), ("unplaced", "has no VM yet"), ("we b?", "no ComputeInstance we b?")]
+        [("web", "the VM is not running"), ("unplaced", "has no VM yet"), ("ci/we b?", "no ComputeInstance we b?")]
     {
-        let output = console_command(&lab, name).output().unwrap();
+        let output = lab.nave(&["console", name]).output().unwrap();
         let complaint = String::from_utf8(output.stderr).unwrap();
         assert_eq!((output.status.code(), complaint.lines().count()), (Some(1), 1), "{complaint}");
         assert_contains(&complaint, cause);

@@ -65,7 +65,7 @@ async fn a_forced_deletion_leaves_an_orphan_that_nothing_inherits_or_removes() {
     // Unmanaged, so that the controller does not put the finalizer back before the deletion.
     let forced =
         json!({"metadata": {"finalizers": null, "annotations": {"osac.openshift.io/management-state": "unmanaged"}}});
-    lab.hub.patch(CI, "web", forced).await;
+    lab.hub.patch(CI, "web", forced.clone()).await;
     lab.hub.delete(CI, "web").await;
     let key = json!(format!("ComputeInstance/{}/web", lab.hub.namespace));
     let is_listed =
@@ -73,10 +73,20 @@ async fn a_forced_deletion_leaves_an_orphan_that_nothing_inherits_or_removes() {
     lab.hub.until("WorkloadCluster", "east", is_listed).await;
 
     lab.hub.apply([manifests::instance("web", json!({"runStrategy": "Halted"}))]).await;
-    lab.hub.says(CI, "web", "Conflict", "earlier object").await;
+    lab.hub.says(CI, "web", "Conflict", "/web is an orphan").await;
     let refusal = nave_common::console::dial(&lab.hub.client, &lab.console_path("web")).await.unwrap_err();
     assert_eq!(refusal.code, 503, "{refusal}");
-    lab.hub.patch(CI, "web", json!({"metadata": {"finalizers": null, "annotations": {"osac.openshift.io/management-state": "unmanaged"}}})).await;
+    assert!(is_listed(&lab.hub.get("WorkloadCluster", "east").await));
+    assert_eq!(home.uid("VirtualMachineInstance", "web").await, guest);
+
+    // It is taken back as the message says, and then orphaned again.
+    let incarnation = home.get("VirtualMachine", "web").await["metadata"]["annotations"]["nave.dev/incarnation"].take();
+    let adoption =
+        json!({"metadata": {"annotations": {"nave.dev/incarnation": incarnation}}, "spec": {"runStrategy": "Always"}});
+    lab.hub.patch(CI, "web", adoption).await;
+    lab.hub.ready(CI, "web").await;
+    lab.hub.until("WorkloadCluster", "east", |east| !is_listed(east)).await;
+    lab.hub.patch(CI, "web", forced).await;
     lab.hub.delete(CI, "web").await;
     lab.hub.delete("Subnet", "frontend").await;
     lab.hub.says("Subnet", "frontend", "NamespaceOccupied", "VirtualMachine web").await;

@@ -86,7 +86,8 @@ impl<'a> Newcomer<'a> {
 async fn a_bad_token_gets_one_line_on_each_side_and_no_connection() {
     let lab = Lab::alone().await;
     let newcomer = Newcomer::new(&lab).await;
-    let expired = newcomer.token("1ns");
+    let expired = newcomer.token("1s");
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     newcomer.is_refused(&expired, "the join token expired at", "controller", "the join token expired at").await;
     let good = newcomer.token("1h");
     let wrong = JoinToken { secret: "0".repeat(64), ..good.clone() };
@@ -125,6 +126,7 @@ async fn an_enrolment_that_was_cut_short_or_has_expired_goes_on_with_the_same_ke
     let mut params = rcgen::CertificateParams::default();
     params.not_after = rcgen::date_time_ymd(2001, 1, 1);
     let mut expired = enrolled.clone();
+    // By its own clock it is not due. The gateway says otherwise.
     expired["certificate"] = json!(params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem());
 
     for stored in [json!({"enrolling": unsigned}), json!({"enrolled": expired})] {
@@ -138,6 +140,33 @@ async fn an_enrolment_that_was_cut_short_or_has_expired_goes_on_with_the_same_ke
         assert_eq!(newcomer.identity().await["enrolled"]["key"], enrolled["key"]);
     }
     agent.kill().await.unwrap();
+    newcomer.leave().await;
+}
+
+#[tokio::test]
+async fn a_join_from_git_enrols_once_and_a_second_cluster_of_that_name_is_reported() {
+    let lab = Lab::alone().await;
+    let newcomer = Newcomer::new(&lab).await;
+    let file = lab.sandbox.layout.dir().join("join.yaml");
+    let declare = |name: &str| {
+        let token = succeed(lab.nave(&["cluster", "token", name, "--join-file"]).arg(&file));
+        assert!(!std::fs::read_to_string(&file).unwrap().contains(&token.parse::<JoinToken>().unwrap().secret));
+        succeed(
+            lab.sandbox
+                .kubectl(&["apply", "--server-side", "--force-conflicts", "--field-manager=git", "-f"])
+                .arg(&file),
+        );
+        token
+    };
+    let mut agent = newcomer.start(&declare(&newcomer.name)).await;
+    newcomer.connected("True").await;
+    agent.kill().await.unwrap();
+    newcomer.forget().await;
+
+    let second = declare("west").parse().unwrap();
+    newcomer.is_refused(&second, "enrolled from another Kubernetes cluster", "controller", "cluster west").await;
+    let west = lab.hub.until(WC, "west", |west| condition(west, "AgentRefused")["status"] == "True").await;
+    assert_eq!(condition(&west, "Ready")["status"], "True");
     newcomer.leave().await;
 }
 

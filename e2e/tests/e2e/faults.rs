@@ -195,10 +195,10 @@ async fn an_idle_system_writes_nothing_even_when_its_parts_restart() {
         lab.sandbox.part("start", part);
     }
     let mut after = at_rest().await;
-    // The HubGateway rightly says that its gateway was gone for a moment.
+    // These rightly say that the gateway was gone for a moment, and which transport won the race.
     let mut before = before;
     for counts in [&mut before.0, &mut after.0] {
-        counts.retain(|name, _| !name.contains("hubgateways"));
+        counts.retain(|name, _| !name.contains("hubgateways") && !name.contains("workloadclusters"));
     }
     assert_eq!(after, before);
 }

@@ -101,7 +101,8 @@ async fn a_copy_of_everything_in_another_namespace_reaches_nothing_of_the_origin
     assert_ne!(copy["status"]["virtualMachineReference"]["namespace"], home.namespace);
 
     // Had it reached the original's console, it would have evicted the one who is attached.
-    let mut theirs = dial(&other.client, &nave_common::console::hub_path(&other.namespace, "web")).await.unwrap();
+    let mut theirs =
+        dial(&other.client, &nave_common::console::hub_path(&other.namespace, "web", "console")).await.unwrap();
     nave_e2e::echo(&mut theirs, b"theirs").await;
     nave_e2e::echo(&mut attached, b"ours").await;
     other.delete(CI, "web").await;

@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use nave_common::console::{self, Socket};
-use nave_e2e::{Kube, Sandbox, eventually, manifests};
+use nave_e2e::{Kube, Process, Sandbox, eventually, manifests, succeed};
 use serde_json::{Value, json};
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -19,6 +19,7 @@ static TURNS: RwLock<()> = RwLock::const_new(());
 enum Turn {
     Shared { _guard: RwLockReadGuard<'static, ()> },
     Alone { _guard: RwLockWriteGuard<'static, ()> },
+    Own,
 }
 
 pub struct Lab {
@@ -31,16 +32,23 @@ pub struct Lab {
 
 impl Lab {
     pub async fn shared() -> Self {
-        Self::enter(Turn::Shared { _guard: TURNS.read().await }).await
+        Self::enter(&SANDBOX, Turn::Shared { _guard: TURNS.read().await }).await
     }
 
     /// For a test that stops parts or changes what all namespaces see.
     pub async fn alone() -> Self {
-        Self::enter(Turn::Alone { _guard: TURNS.write().await }).await
+        Self::enter(&SANDBOX, Turn::Alone { _guard: TURNS.write().await }).await
     }
 
-    async fn enter(turn: Turn) -> Self {
-        let sandbox = &*SANDBOX;
+    /// A sandbox for one test, whose parts get these variables.
+    pub async fn own(flags: &[&str], variables: &[(&'static str, &'static str)]) -> Self {
+        let mut sandbox = Sandbox::reserve(NAVE);
+        sandbox.variables = variables.to_vec();
+        succeed(sandbox.nave(&["sandbox", "up", "--empty"]).args(flags));
+        Self::enter(Box::leak(Box::new(sandbox)), Turn::Own).await
+    }
+
+    async fn enter(sandbox: &'static Sandbox, turn: Turn) -> Self {
         let hub = new_namespace(&sandbox.admin("hub").await).await;
         hub.ready("HubGateway", "default").await;
         Self { sandbox, hub, east: sandbox.admin("east").await, turn }
@@ -59,7 +67,7 @@ impl Lab {
     }
 
     pub fn console_path(&self, instance: &str) -> String {
-        console::hub_path(&self.hub.namespace, instance)
+        console::hub_path(&self.hub.namespace, instance, "console")
     }
 
     /// Waits until the console opens through the hub's API server.
@@ -69,6 +77,35 @@ impl Lab {
             console::dial(&self.hub.client, &path).await.map_err(|refusal| refusal.message)
         })
         .await
+    }
+
+    /// `nave`, in this test's namespace.
+    pub fn nave(&self, arguments: &[&str]) -> std::process::Command {
+        let mut command = self.sandbox.nave(&["--sandbox", "-n", &self.hub.namespace]);
+        command.args(arguments);
+        command
+    }
+
+    /// Starts one more agent with the identity of east's. It is killed when dropped.
+    pub fn agent(&self, flags: &[&str], variables: &[(&str, &str)]) -> Process {
+        let mut command = self.sandbox.nave(&["agent", "--health-listen=127.0.0.1:0", "--kubeconfig"]);
+        Process::spawn(
+            command.arg(self.sandbox.layout.part_kubeconfig("agent-east")).args(flags).envs(variables.iter().copied()),
+        )
+    }
+
+    pub async fn east_uses(&self, transport: &str) {
+        self.hub.until("WorkloadCluster", "east", |east| east["status"]["transport"] == transport).await;
+    }
+
+    /// Waits until a part's log has this text more than `earlier` times.
+    pub async fn logs(&self, part: &str, line: &str, earlier: usize) {
+        eventually(line, async || {
+            (self.sandbox.log(part).matches(line).count() > earlier)
+                .then_some(())
+                .ok_or(format!("not in the log of {part}"))
+        })
+        .await;
     }
 
     /// Waits until nothing on either cluster carries the key of an object of this test's namespace.
@@ -99,6 +136,9 @@ impl Lab {
 impl Drop for Lab {
     /// What a test stopped or closed is running and open again for the next, also when it failed.
     fn drop(&mut self) {
+        if matches!(self.turn, Turn::Own) {
+            let _ = self.sandbox.nave(&["sandbox", "down"]).output();
+        }
         if matches!(self.turn, Turn::Alone { .. }) {
             for part in ["apiserver-hub", "apiserver-east", "controller", "gateway-0", "agent-east", "agent-west"] {
                 let _ = self.sandbox.nave(&["sandbox", "start", part]).output();

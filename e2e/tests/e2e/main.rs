@@ -2,17 +2,22 @@
 #![cfg(test)]
 
 mod admission;
+mod certificates;
 mod compute;
 mod console;
 mod deletion;
 mod enrolment;
 mod faults;
+mod gateways;
 mod generated;
 mod isolation;
 mod lab;
+mod link;
+mod load;
 mod network;
 mod placement;
 mod quickstart;
 mod rights;
 mod sandbox;
 mod upstream;
+mod viewing;

@@ -81,6 +81,23 @@ async fn a_subnet_must_fit_its_parent_its_siblings_and_its_cluster() {
 }
 
 #[tokio::test]
+async fn a_parent_that_comes_back_as_another_does_not_take_in_the_old_subnets() {
+    let lab = Lab::shared().await;
+    lab.hub.apply(manifests::network()).await;
+    lab.hub.ready("Subnet", "frontend").await;
+    for (spec, cause) in
+        [(json!({"ipv4Cidr": "10.99.0.0/16"}), "does not lie in"), (json!({"region": "west"}), "its network in west")]
+    {
+        lab.hub.delete("VirtualNetwork", "prod").await;
+        lab.hub.reason("Subnet", "frontend", "VirtualNetworkNotFound").await;
+        lab.hub.apply([like("VirtualNetwork", "prod", spec)]).await;
+        lab.hub.says("Subnet", "frontend", "OutsideNetwork", cause).await;
+    }
+    lab.hub.apply([instance("web", json!({}))]).await;
+    lab.hub.reason(CI, "web", "SubnetNotReady").await;
+}
+
+#[tokio::test]
 async fn of_overlapping_subnets_created_at_once_exactly_one_wins() {
     let lab = Lab::shared().await;
     let subnets: Vec<_> = (0..12)

@@ -55,8 +55,7 @@ async fn the_hub_holds_no_credential_for_a_workload_cluster_and_the_agent_none_f
             assert!(!stored.contains(sign), "{own} stores {sign}");
         }
         for part in parts {
-            let pid = std::fs::read_to_string(sandbox.layout.pid_file(part)).unwrap();
-            let command_line = std::fs::read_to_string(format!("/proc/{}/cmdline", pid.trim())).unwrap();
+            let command_line = std::fs::read_to_string(format!("/proc/{}/cmdline", sandbox.pid(part))).unwrap();
             let kubeconfig = sandbox.layout.part_kubeconfig(part);
             assert_eq!(command_line.matches("--kubeconfig").count(), 1);
             assert_contains(&command_line, kubeconfig.to_str().unwrap());
@@ -150,6 +149,7 @@ async fn the_gateway_reads_no_secret_but_its_own_and_the_controller_deletes_no_h
         gateway.api("Secret").get("nave-ca").await.map(drop),
         gateway.api("Secret").list(&Default::default()).await.map(drop),
         controller.api("ComputeInstance").delete("any", &Default::default()).await.map(drop),
+        gateway.api("Lease").delete("nave-controller", &kube::api::DeleteParams::default().dry_run()).await.map(drop),
         controller.api("RoleBinding").list(&Default::default()).await.map(drop),
     ] {
         assert_eq!(refusal_code(&refused.unwrap_err()), Some(403));

@@ -19,7 +19,8 @@ fn schema(definition: &Value) -> &Value {
 }
 
 /// Where we refuse what upstream's schema lets in. No manifest that works there comes near these limits.
-const TIGHTER: [(&str, &str); 5] = [
+const TIGHTER: [(&str, &str); 6] = [
+    ("GiB", "maximum"),
     ("Cidr", "maxLength"),
     ("CIDR", "maxLength"),
     ("Rules", "maxItems"),

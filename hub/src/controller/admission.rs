@@ -52,7 +52,9 @@ async fn judge(client: &Client, request: &AdmissionRequest<DynamicObject>) -> Re
     let (Some(kind), Some(new)) = (Kind::parse(&request.kind.kind), &request.object) else { return Ok(()) };
     let new = &new.metadata;
     if let Some(old) = request.old_object.as_ref().filter(|old| Claim::stored(kind, &old.metadata).is_some()) {
-        return unchanged(&old.metadata, new);
+        let mut conditions = old.data["status"]["conditions"].as_array().into_iter().flatten();
+        let may_adopt = conditions.any(|it| it["type"] == "Ready" && it["reason"] == nave_proto::reason::CONFLICT);
+        return unchanged(&old.metadata, new, may_adopt).and_then(|()| well_formed(new));
     }
     well_formed(new)?;
     let Some(Claim { tenant, cluster: Some(name), .. }) = Claim::stored(kind, new) else { return Ok(()) };
@@ -66,14 +68,20 @@ async fn judge(client: &Client, request: &AdmissionRequest<DynamicObject>) -> Re
     }
 }
 
-fn unchanged(old: &ObjectMeta, new: &ObjectMeta) -> Result<(), String> {
+/// An object that an orphan stands in the way of may take that orphan's incarnation, and so adopt it.
+fn unchanged(old: &ObjectMeta, new: &ObjectMeta, may_adopt: bool) -> Result<(), String> {
     let annotations = [marks::INCARNATION, marks::PROVISIONER, marks::TENANT]
         .map(|name| ("annotations", name, annotation(old, name), annotation(new, name)));
     let cluster = ("labels", marks::CLUSTER, label(old, marks::CLUSTER), label(new, marks::CLUSTER));
-    match annotations.into_iter().chain([cluster]).find(|(.., old, new)| old != new) {
+    match annotations
+        .into_iter()
+        .chain([cluster])
+        .find(|(_, name, old, new)| old != new && !(may_adopt && *name == marks::INCARNATION && new.is_some()))
+    {
         None => Ok(()),
         Some((map, name, old, _)) => Err(format!(
-            "metadata.{map}[{name}] is fixed for the life of the object, and must stay {}",
+            "metadata.{map}[{name}] is fixed for the life of the object, and must stay {}: \
+             keep it in the manifest, or use kubectl apply or patch, which leave it alone",
             old.unwrap_or("unset")
         )),
     }

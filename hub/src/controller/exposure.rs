@@ -57,7 +57,7 @@ async fn expose_api(
     if gateway.metadata.deletion_timestamp.is_some() {
         return Ok(Err(Obstacle::waiting("Deleting", "it is being deleted")));
     }
-    let [service, api_service] = render(gateway, authority.certificate()).map(Patch::Apply);
+    let [service, api_service] = render(gateway, &authority.ca.chain).map(Patch::Apply);
     let params = PatchParams::apply(MANAGER).force();
     Api::<Service>::namespaced(client.clone(), NAMESPACE).patch(GATEWAY_SERVICE, &params, &service).await?;
     let stored = Api::<APIService>::all(client.clone()).patch(&api_service_name(), &params, &api_service).await?;

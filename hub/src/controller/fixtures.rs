@@ -1,4 +1,4 @@
-//! Keeps the hub's own objects in place: the gateways' certificate, the webhook's CA, and the HubGateway's objects.
+//! Keeps the hub's own objects in place: the CA, the gateways' certificate, the webhook's CA, and the HubGateway's objects.
 
 use std::{fmt::Debug, sync::Arc};
 
@@ -19,11 +19,12 @@ use nave_crds::HubGateway;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use super::{Leader, admission, authority::RENEWAL_CHECK, exposure};
-use crate::names::{GATEWAY_SECRET, GATEWAY_SERVICE, NAMESPACE, WEBHOOK_CONFIGURATION};
+use super::{Leader, admission, certificates, exposure};
+use crate::names::{CA_SECRET, GATEWAY_SECRET, GATEWAY_SERVICE, NAMESPACE, WEBHOOK_CONFIGURATION};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Fixture {
+    Ca,
     GatewayCertificate,
     WebhookCa,
     Exposure,
@@ -33,7 +34,15 @@ pub async fn keep(leader: Arc<Leader>, shutdown: CancellationToken) {
     let (client, queue) = (&leader.client, Arc::new(Queue::default()));
     let api_service = exposure::api_service_name();
     let watches = async {
+        let mut authorities = leader.authority.clone();
+        let on_rotation = async {
+            while authorities.changed().await.is_ok() {
+                queue.mark([Fixture::GatewayCertificate, Fixture::WebhookCa, Fixture::Exposure]);
+            }
+        };
         tokio::join!(
+            on_rotation,
+            trigger::<Secret>(Api::namespaced(client.clone(), NAMESPACE), Select::Name(CA_SECRET), &queue, Fixture::Ca),
             trigger::<Secret>(
                 Api::namespaced(client.clone(), NAMESPACE),
                 Select::Name(GATEWAY_SECRET),
@@ -56,7 +65,7 @@ pub async fn keep(leader: Arc<Leader>, shutdown: CancellationToken) {
             trigger::<APIService>(Api::all(client.clone()), Select::Name(&api_service), &queue, Fixture::Exposure),
         )
     };
-    let working = queue.clone().work(3, shutdown, |fixture| mend(leader.clone(), fixture));
+    let working = queue.clone().work(4, shutdown, |fixture| mend(leader.clone(), fixture));
     tokio::select! { () = working => {}, _ = watches => {} }
 }
 
@@ -68,10 +77,11 @@ where
 }
 
 async fn mend(leader: Arc<Leader>, fixture: Fixture) -> Next {
-    let Leader { client, authority, .. } = &*leader;
+    let (client, authority) = (&leader.client, &*leader.authority.borrow().clone());
     let mended = match fixture {
-        Fixture::GatewayCertificate => authority.certify_gateways(client).await.map(|()| Next::After(RENEWAL_CHECK)),
-        Fixture::WebhookCa => admission::publish_ca(client, authority.certificate()).await.map(|()| Next::Idle),
+        Fixture::Ca => certificates::maintain_ca(client).await.map(Next::After),
+        Fixture::GatewayCertificate => certificates::certify_gateways(client, authority).await.map(Next::After),
+        Fixture::WebhookCa => admission::publish_ca(client, &authority.ca.chain).await.map(|()| Next::Idle),
         Fixture::Exposure => exposure::reconcile(client, authority).await.map(|()| Next::Idle),
     };
     mended.unwrap_or_else(|error| {

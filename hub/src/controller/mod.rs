@@ -2,6 +2,7 @@
 
 mod admission;
 mod authority;
+mod certificates;
 mod definitions;
 mod domains;
 mod exposure;
@@ -30,7 +31,12 @@ use parking_lot::Mutex;
 use tokio::{net::TcpListener, sync::mpsc};
 use tokio_util::sync::CancellationToken;
 
-use self::{authority::Authority, lease::Election, world::World};
+use self::{
+    authority::{Authority, Lifetimes},
+    certificates::Authorities,
+    lease::Election,
+    world::World,
+};
 use crate::{
     key::{Key, Kind},
     names::{CA_SECRET, NAMESPACE},
@@ -54,12 +60,14 @@ pub struct Settings {
     /// Where to serve /livez and /readyz
     #[arg(long, default_value = "0.0.0.0:8081", value_name = "ADDRESS")]
     health_listen: SocketAddr,
+    #[command(flatten)]
+    lifetimes: Lifetimes,
 }
 
 /// What exists only while this replica holds the lease. Its world is listed after that, so it is never older.
 struct Leader {
     client: Client,
-    authority: Arc<Authority>,
+    authority: Authorities,
     world: Mutex<World>,
     queue: Arc<Queue<Key>>,
     progress: HashMap<Kind, Progress>,
@@ -85,13 +93,12 @@ pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken
     let webhook_listener = serve::listen(settings.webhook_listen, "admission").await?;
     tasks.spawn("health probes", readiness.clone().serve(serve::listen(settings.health_listen, "probes").await?));
 
-    let preparing = patiently(|| prepare(&client));
+    let preparing = patiently(|| prepare(&client, settings.lifetimes));
     let Some(prepared) = shutdown.run_until_cancelled(preparing).await else { return Ok(()) };
-    let authority = Arc::new(prepared?);
+    let authority = certificates::follow(&client, prepared?, &mut tasks);
     let (serving, reviewer) = (authority.clone(), client.clone());
     let answer = move |request, _| admission::answer(reviewer.clone(), request);
-    tasks.spawn("admission", serve::https(webhook_listener, move || serving.serving(), answer));
-    tasks.spawn("renewal", renew(authority.clone()));
+    tasks.spawn("admission", serve::https(webhook_listener, move || serving.borrow().serving.config.clone(), answer));
     readiness.set(true);
 
     let mut election = Election::new(&client, settings.sync_advertise.to_string());
@@ -111,27 +118,18 @@ pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken
 }
 
 /// What every replica does before it asks for the lease.
-async fn prepare(client: &Client) -> Result<Authority> {
+async fn prepare(client: &Client, lifetimes: Lifetimes) -> Result<Authority> {
     definitions::register(client).await?;
-    let authority = Authority::open(client).await;
+    let authority = certificates::open(client, lifetimes).await;
     let authority = authority.with_context(|| format!("cannot open the CA in the Secret {NAMESPACE}/{CA_SECRET}"))?;
-    admission::publish_ca(client, authority.certificate()).await.context("cannot set the webhook's caBundle")?;
+    admission::publish_ca(client, &authority.ca.chain).await.context("cannot set the webhook's caBundle")?;
     Ok(authority)
-}
-
-async fn renew(authority: Arc<Authority>) {
-    loop {
-        tokio::time::sleep(authority::RENEWAL_CHECK).await;
-        if let Err(error) = authority.renew_serving() {
-            tracing::warn!("cannot renew the serving certificate: {error}");
-        }
-    }
 }
 
 /// Returns after `shutdown`, once the writes in flight have finished.
 async fn lead(
     client: Client,
-    authority: Arc<Authority>,
+    authority: Authorities,
     listener: TcpListener,
     shutdown: CancellationToken,
 ) -> Result<()> {

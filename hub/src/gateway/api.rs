@@ -2,24 +2,37 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::{Method, StatusCode};
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
 use nave_common::{
     console::Refusal,
-    serve::{self, Chain, Request, Response},
+    serve::{self, Chain, Request},
 };
+use nave_proto::stream_header::console::{Kind as Wanted, Log, Serial, Vnc};
 use serde_json::{Value, json};
 
-use super::{Gateway, console, review::Access};
+use super::{Gateway, console::Visit, review::Access};
 use crate::{
     key::{Key, Kind},
     names::{CONSOLE_GROUP, CONSOLE_VERSION},
 };
 
-pub async fn answer(gateway: Arc<Gateway>, request: Request, chain: Chain) -> Response {
-    handle(&gateway, request, &chain).await.unwrap_or_else(|refusal| serve::failure(refusal.code, &refusal.message))
+pub type Response = http::Response<UnsyncBoxBody<Bytes, std::io::Error>>;
+
+const SUBRESOURCES: [&str; 3] = ["console", "vnc", "log"];
+
+pub fn whole(response: serve::Response) -> Response {
+    response.map(|body| body.map_err(|never| match never {}).boxed_unsync())
 }
 
-async fn handle(gateway: &Gateway, request: Request, chain: &Chain) -> Result<Response, Refusal> {
+pub async fn answer(gateway: Arc<Gateway>, request: Request, chain: Chain) -> Response {
+    handle(gateway, request, &chain)
+        .await
+        .unwrap_or_else(|refusal| whole(serve::failure(refusal.code, &refusal.message)))
+}
+
+async fn handle(gateway: Arc<Gateway>, request: Request, chain: &Chain) -> Result<Response, Refusal> {
     let front_proxy = gateway.front_proxy.borrow().clone();
     let user = front_proxy.authenticate(chain, request.headers()).ok_or_else(|| {
         Refusal::new(StatusCode::UNAUTHORIZED, "consoles are served only through the hub's API server")
@@ -30,12 +43,16 @@ async fn handle(gateway: &Gateway, request: Request, chain: &Chain) -> Result<Re
     let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
     let document = discovery(&segments);
     let access = match segments[..] {
-        _ if document.is_some() => Access::Discovery(path.to_owned()),
-        ["apis", CONSOLE_GROUP, CONSOLE_VERSION, "namespaces", namespace, "computeinstances", name, "console"] => {
-            Access::Console(Key::new(Kind::ComputeInstance, namespace, name))
+        _ if document.is_some() => Some(Access::Discovery(path.to_owned())),
+        ["apis", CONSOLE_GROUP, CONSOLE_VERSION, "namespaces", namespace, "computeinstances", name, asked] => {
+            let known = SUBRESOURCES.into_iter().find(|known| *known == asked);
+            known.map(|subresource| Access::Console(Key::new(Kind::ComputeInstance, namespace, name), subresource))
         }
-        _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "this API has only computeinstances/console")),
+        _ => None,
     };
+    let access = access.ok_or_else(|| {
+        Refusal::new(StatusCode::NOT_FOUND, "this API has only the console, vnc and log of computeinstances")
+    })?;
     if request.method() != Method::GET {
         return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this API has only GET"));
     }
@@ -44,9 +61,37 @@ async fn handle(gateway: &Gateway, request: Request, chain: &Chain) -> Result<Re
     })?;
     match access {
         _ if !allowed => Err(Refusal::new(StatusCode::FORBIDDEN, format!("user {:?} may not get {path}", user.name))),
-        Access::Discovery(_) => Ok(serve::json(StatusCode::OK, &document)),
-        Access::Console(key) => console::open(gateway, request, user, key).await,
+        Access::Discovery(_) => Ok(whole(serve::json(StatusCode::OK, &document))),
+        Access::Console(key, subresource) => {
+            let wanted = wanted(subresource, request.uri().query().unwrap_or_default())?;
+            Visit::open(gateway, user, key, subresource, wanted, request).await
+        }
     }
+}
+
+fn wanted(subresource: &str, query: &str) -> Result<Wanted, Refusal> {
+    let value = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+    let invalid =
+        |name: &str, expected: &str| Refusal::new(StatusCode::BAD_REQUEST, format!("{name} must be {expected}"));
+    // A mistyped preserveSession must not evict whoever is attached.
+    let flag = |name| match value(name) {
+        None | Some("0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false),
+        Some("1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true),
+        Some(_) => Err(invalid(name, "true or false")),
+    };
+    let count = |name, least: i64| {
+        let parse = |text: &str| text.parse().ok().filter(|count| *count >= least);
+        value(name).map(|text| parse(text).ok_or_else(|| invalid(name, &format!("a number from {least}")))).transpose()
+    };
+    Ok(match subresource {
+        "vnc" => Wanted::Vnc(Vnc { preserve_session: flag("preserveSession")? }),
+        "log" => Wanted::Log(Log {
+            follow: flag("follow")?,
+            tail_lines: count("tailLines", 0)?,
+            limit_bytes: count("limitBytes", 1)?,
+        }),
+        _ => Wanted::Serial(Serial {}),
+    })
 }
 
 fn discovery(path: &[&str]) -> Option<Value> {
@@ -55,16 +100,16 @@ fn discovery(path: &[&str]) -> Option<Value> {
         let version = json!({"groupVersion": group_version(), "version": CONSOLE_VERSION});
         json!({"kind": "APIGroup", "apiVersion": "v1", "name": CONSOLE_GROUP, "versions": [version], "preferredVersion": version})
     };
+    let resource = |subresource| {
+        let name = format!("computeinstances/{subresource}");
+        json!({"name": name, "singularName": "", "namespaced": true, "kind": "ComputeInstance", "verbs": ["get"]})
+    };
     Some(match path {
         ["apis"] => json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": [group()]}),
         ["apis", CONSOLE_GROUP] => group(),
-        ["apis", CONSOLE_GROUP, CONSOLE_VERSION] => json!({
-            "kind": "APIResourceList", "apiVersion": "v1", "groupVersion": group_version(),
-            "resources": [{
-                "name": "computeinstances/console", "singularName": "", "namespaced": true,
-                "kind": "ComputeInstance", "verbs": ["get"],
-            }],
-        }),
+        ["apis", CONSOLE_GROUP, CONSOLE_VERSION] => {
+            json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": group_version(), "resources": SUBRESOURCES.map(resource)})
+        }
         _ => return None,
     })
 }

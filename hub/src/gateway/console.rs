@@ -1,62 +1,192 @@
-//! Opens a console: a stream on the cluster's link, behind the caller's WebSocket.
+//! One open console or log: a stream to the cluster's agent, behind the caller's WebSocket or response.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use http::StatusCode;
+use futures::TryStreamExt;
+use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
 use nave_common::{
-    console::{self, Refusal},
-    serve::{Request, Response},
+    console::{self, End, Refusal, Relay, Socket},
+    serve::{self, Request},
 };
 use nave_link::Stream;
 use nave_proto::{
     ConsoleAnswer, frame,
-    stream_header::{Console, Purpose},
+    stream_header::{
+        Console, Purpose,
+        console::{Ended, Kind as Wanted},
+    },
 };
+use serde_json::json;
+use tokio::time::timeout;
+use tokio_util::io::{InspectReader, ReaderStream};
 
-use super::{Gateway, agents, front_proxy::User, route::Placement};
-use crate::key::Key;
+use super::{
+    Gateway,
+    api::{Response, whole},
+    front_proxy::User,
+    peers,
+    places::Place,
+    review::Access,
+    route::{Placement, Route},
+};
+use crate::{key::Key, names::CONSOLE_GROUP};
 
 /// Longer than the agent waits for KubeVirt, and shorter than the API server waits for us.
 const OPEN_DEADLINE: Duration = Duration::from_secs(40);
+const EXPLANATION_DEADLINE: Duration = Duration::from_secs(2);
+const LOG_BUFFER: usize = 32 << 10;
 
-/// The upgrade is checked first, because dialling evicts whoever is attached. It is accepted last, so that every
-/// failure is an ordinary HTTP answer.
-pub async fn open(gateway: &Gateway, mut request: Request, user: User, key: Key) -> Result<Response, Refusal> {
-    let Key { namespace, name, .. } = &key;
-    let missing =
-        || Refusal::new(StatusCode::NOT_FOUND, format!("there is no ComputeInstance {name} in namespace {namespace}"));
-    let placement = gateway.routes.instance(&key).ok_or_else(missing)?;
-    let (response, socket) = console::accept(&mut request)?;
-    let placement = placement.ok_or_else(|| Refusal::unavailable("the instance has no VM yet: see its conditions"))?;
-    let stream = dial(gateway, &key, placement).await?;
-    tokio::spawn(async move {
-        let Ok(socket) = socket.await else { return };
-        tracing::info!(user = ?user.name, "opened the console of {key}");
-        let began = Instant::now();
-        let ended = console::relay(socket, stream).await;
-        tracing::info!(user = ?user.name, lasted = ?began.elapsed(), error = ended.err().map(tracing::field::display), "closed the console of {key}");
-    });
-    Ok(response)
+/// A WebSocket close code, and the reason that goes with it.
+type Ending = (u16, String);
+const NORMAL: u16 = 1000;
+const GOING_AWAY: u16 = 1001;
+const FORBIDDEN: u16 = 1008;
+const TRY_AGAIN: u16 = 1013;
+
+pub struct Visit {
+    gateway: Arc<Gateway>,
+    user: User,
+    key: Key,
+    subresource: &'static str,
+    placement: Placement,
+    route: Route,
+    began: Instant,
+    _place: Place,
 }
 
-async fn dial(gateway: &Gateway, key: &Key, Placement { cluster, incarnation }: Placement) -> Result<Stream, Refusal> {
-    let link = gateway
-        .routes
-        .link(&cluster)
-        .ok_or_else(|| Refusal::unavailable(format!("cluster {cluster} is not connected")))?;
-    let asking = async {
-        let mut stream =
-            agents::open(&link.opener, Purpose::Console(Console { key: key.to_string(), incarnation })).await?;
-        let answer: ConsoleAnswer = frame::read(&mut stream).await?;
-        std::io::Result::Ok((stream, answer))
-    };
-    let (stream, ConsoleAnswer { code, message }) = tokio::time::timeout(OPEN_DEADLINE, asking)
-        .await
-        .unwrap_or_else(|elapsed| Err(elapsed.into()))
-        .map_err(|error| Refusal::unavailable(format!("the agent of cluster {cluster} does not answer: {error}")))?;
-    match u16::try_from(code).ok().and_then(|code| StatusCode::from_u16(code).ok()) {
-        Some(StatusCode::SWITCHING_PROTOCOLS) => Ok(stream),
-        Some(code) if code.is_client_error() || code.is_server_error() => Err(Refusal::new(code, message)),
-        _ => Err(Refusal::unavailable(message)),
+impl Visit {
+    /// The upgrade is checked first, because dialling evicts whoever is attached. It is accepted last, so that every
+    /// failure is an ordinary HTTP answer.
+    pub async fn open(
+        gateway: Arc<Gateway>,
+        user: User,
+        key: Key,
+        subresource: &'static str,
+        wanted: Wanted,
+        mut request: Request,
+    ) -> Result<Response, Refusal> {
+        let Some(placement) = gateway.routes.instance(&key) else { return Ok(not_found(&key)) };
+        let upgrade = if matches!(wanted, Wanted::Log(_)) { None } else { Some(console::accept(&mut request)?) };
+        let placement =
+            placement.ok_or_else(|| Refusal::unavailable("the instance has no VM yet: see its conditions"))?;
+        let route = gateway.routes.route(&placement.cluster).ok_or_else(|| away(&placement.cluster))?;
+        let _place = gateway.places.take(&user.name, &placement.cluster)?;
+        let visit =
+            Self { gateway: gateway.clone(), user, key, subresource, placement, route, began: Instant::now(), _place };
+        let (stream, answer) = visit.ask(wanted, OPEN_DEADLINE).await?;
+        tracing::info!(user = ?visit.user.name, "opened the {subresource} of {}", visit.key);
+
+        let Some((response, socket)) = upgrade else { return Ok(visit.serve_log(stream)) };
+        gateway.consoles.spawn(async move {
+            match socket.await {
+                Ok(socket) => visit.relay(socket, stream, answer.instance_uid).await,
+                Err(_) => visit.log_close("the caller left", 0, 0),
+            }
+        });
+        Ok(whole(response))
     }
+
+    async fn ask(&self, wanted: Wanted, deadline: Duration) -> Result<(Stream, ConsoleAnswer), Refusal> {
+        let Placement { cluster, incarnation } = &self.placement;
+        let request = Console { key: self.key.to_string(), incarnation: incarnation.clone(), kind: Some(wanted) };
+        let asking = async {
+            let mut stream = peers::open(&self.gateway, &self.route, cluster, Purpose::Console(request)).await?;
+            frame::read::<ConsoleAnswer>(&mut stream).await.map(|answer| (stream, answer))
+        };
+        let Ok(Ok((stream, answer))) = timeout(deadline, asking).await else { return Err(away(cluster)) };
+        match u16::try_from(answer.code).ok().and_then(|code| StatusCode::from_u16(code).ok()) {
+            Some(StatusCode::OK) => Ok((stream, answer)),
+            Some(code) if code.is_client_error() || code.is_server_error() => Err(Refusal::new(code, answer.message)),
+            _ => Err(Refusal::unavailable(answer.message)),
+        }
+    }
+
+    async fn relay(self, socket: Socket, stream: Stream, instance_uid: String) {
+        let mut relay = Relay::new(socket, stream);
+        let relayed = async {
+            match relay.run().await {
+                End::Socket(_) => (NORMAL, "the caller left".to_owned()),
+                End::Stream(_) => self.explain(instance_uid).await,
+            }
+        };
+        let (code, reason) =
+            tokio::select! { biased; ending = self.interruption() => ending, ending = relayed => ending };
+        self.log_close(&reason, relay.bytes_from_socket, relay.bytes_to_socket);
+        drop(self);
+        relay.close(code, &reason).await;
+    }
+
+    /// A stream ends alike whether the VM or the link did, so the agent is asked.
+    async fn explain(&self, instance_uid: String) -> Ending {
+        match self.ask(Wanted::Ended(Ended { instance_uid }), EXPLANATION_DEADLINE).await {
+            Ok((_, answer)) => (NORMAL, answer.message),
+            Err(refusal) if refusal.message == away(&self.placement.cluster).message => {
+                (TRY_AGAIN, format!("the link to cluster {} was lost", self.placement.cluster))
+            }
+            Err(refusal) => (NORMAL, refusal.message),
+        }
+    }
+
+    /// Resolves when the visit must end although both of its sides would go on.
+    async fn interruption(&self) -> Ending {
+        let (gateway, access) = (&self.gateway, Access::Console(self.key.clone(), self.subresource));
+        let revoked = async {
+            match &self.route {
+                Route::Local(link) => link.revoked.cancelled().await,
+                Route::Peer(_) => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = gateway.reviews.withdrawal(&self.user, &access, gateway.settings.review_interval) => {
+                (FORBIDDEN, "your right to this console was withdrawn".into())
+            }
+            () = revoked => (GOING_AWAY, format!("cluster {} was revoked", self.placement.cluster)),
+            () = gateway.stopping.cancelled() => (GOING_AWAY, "this gateway is stopping: open the console again".into()),
+        }
+    }
+
+    /// A task copies the log, so that the visit can be ended while its reader takes nothing.
+    fn serve_log(self, stream: Stream) -> Response {
+        let (mut writer, reader) = tokio::io::duplex(LOG_BUFFER);
+        // The response holds this, so it tells the task when the caller has left.
+        let (reading, left) = tokio::sync::oneshot::channel::<()>();
+        self.gateway.clone().consoles.spawn(async move {
+            let mut sent = 0;
+            let mut counted = InspectReader::new(stream, |bytes| sent += bytes.len() as u64);
+            let reason = tokio::select! {
+                _ = tokio::io::copy(&mut counted, &mut writer) => "the log ended".to_owned(),
+                _ = left => "the caller left".to_owned(),
+                (_, reason) = self.interruption() => reason,
+            };
+            self.log_close(&reason, 0, sent);
+        });
+        let frames = ReaderStream::with_capacity(reader, LOG_BUFFER).map_ok(move |bytes| {
+            let _held = &reading;
+            Frame::data(bytes)
+        });
+        let mut response = Response::new(StreamBody::new(frames).boxed_unsync());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+        response
+    }
+
+    fn log_close(&self, reason: &str, bytes_to_vm: u64, bytes_from_vm: u64) {
+        let Self { user, key, subresource, began, .. } = self;
+        tracing::info!(user = ?user.name, lasted = ?began.elapsed(), bytes_to_vm, bytes_from_vm, reason, "closed the {subresource} of {key}");
+    }
+}
+
+fn away(cluster: &str) -> Refusal {
+    Refusal::unavailable(format!("cluster {cluster} is not connected, or its agent does not answer"))
+}
+
+fn not_found(Key { namespace, name, .. }: &Key) -> Response {
+    let mut status =
+        serve::status(StatusCode::NOT_FOUND, &format!("there is no ComputeInstance {name} in namespace {namespace}"));
+    status["details"] = json!({"name": name, "group": CONSOLE_GROUP, "kind": "computeinstances"});
+    whole(serve::json(StatusCode::NOT_FOUND, &status))
 }

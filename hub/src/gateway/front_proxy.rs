@@ -5,16 +5,12 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context, Result};
 use http::HeaderMap;
 use k8s_openapi::api::core::v1::ConfigMap;
-use nave_link::tls::{Credentials, Subject};
+use nave_link::tls::Subject;
 use rustls::{
-    DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
-    client::danger::HandshakeSignatureValid,
-    crypto::{WebPkiSupportedAlgorithms, aws_lc_rs::default_provider, verify_tls12_signature, verify_tls13_signature},
+    RootCertStore,
+    crypto::aws_lc_rs::default_provider,
     pki_types::{CertificateDer, UnixTime, pem::PemObject},
-    server::{
-        WebPkiClientVerifier,
-        danger::{ClientCertVerified, ClientCertVerifier},
-    },
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -95,61 +91,6 @@ impl HeaderNames {
             }
         }
         Some(User { name, uid: values(&self.uid)?.into_iter().next(), groups, extra })
-    }
-}
-
-/// Asks for a client certificate and takes any, so that a stranger gets a 401 rather than a broken handshake.
-pub fn tls(credentials: Credentials) -> Result<Arc<ServerConfig>> {
-    let verifier = Arc::new(PossessionOnly(default_provider().signature_verification_algorithms));
-    let builder =
-        ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions()?;
-    Ok(Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(credentials.chain, credentials.key)?))
-}
-
-/// Checks that the caller holds its certificate's key. [`FrontProxy::authenticate`] judges the certificate.
-#[derive(Debug)]
-struct PossessionOnly(WebPkiSupportedAlgorithms);
-
-type Verified<T> = Result<T, rustls::Error>;
-
-impl ClientCertVerifier for PossessionOnly {
-    fn client_auth_mandatory(&self) -> bool {
-        false
-    }
-
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &[]
-    }
-
-    fn verify_client_cert(
-        &self,
-        _: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: UnixTime,
-    ) -> Verified<ClientCertVerified> {
-        Ok(ClientCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        by: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Verified<HandshakeSignatureValid> {
-        verify_tls12_signature(message, by, signed, &self.0)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        by: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Verified<HandshakeSignatureValid> {
-        verify_tls13_signature(message, by, signed, &self.0)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.supported_schemes()
     }
 }
 

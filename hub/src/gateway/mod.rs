@@ -4,110 +4,185 @@ mod agents;
 mod api;
 mod console;
 mod front_proxy;
+mod holding;
+mod peers;
+mod places;
 mod review;
 mod route;
+mod watch;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, Client};
 use nave_common::{
-    process::Tasks,
+    process::{Tasks, span},
     serve::{self, Readiness},
-    watch::follow_one,
 };
-use nave_link::tls::{self, Credentials};
+use nave_link::{
+    Address, Listener,
+    tls::{self, Credentials},
+};
 use rustls::ServerConfig;
-use tokio::sync::watch;
+use tokio::{
+    sync::watch::Receiver,
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{front_proxy::FrontProxy, review::Reviews, route::Routes};
+use self::{front_proxy::FrontProxy, peers::Peers, places::Places, review::Reviews, route::Routes};
 use crate::names::{GATEWAY_SECRET, NAMESPACE, tls_pair};
+
+/// How long agents get to move when no console is open. With no other gateway to go to, they never do.
+const HANDOVER: Duration = Duration::from_secs(3);
+/// For the consoles that are cut to say why.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Settings {
-    /// Where agents dial in. This is the only port to expose to other networks
+    /// Where agents dial in, by TCP and UDP. This is the only port to expose to other networks
     #[arg(long, default_value = "0.0.0.0:7443", value_name = "ADDRESS")]
     agent_listen: SocketAddr,
     /// Where to serve consoles to the hub's API server
     #[arg(long, default_value = "0.0.0.0:8443", value_name = "ADDRESS")]
     api_listen: SocketAddr,
+    /// Where other gateways reach the links that this one holds
+    #[arg(long, default_value = "0.0.0.0:7445", value_name = "ADDRESS")]
+    peer_listen: SocketAddr,
+    /// The host:port at which they reach that port. No two replicas may give the same
+    #[arg(long, value_name = "ADDRESS")]
+    peer_advertise: Address,
     /// Where to serve /livez and /readyz
     #[arg(long, default_value = "0.0.0.0:8081", value_name = "ADDRESS")]
     health_listen: SocketAddr,
+    /// Open consoles and logs of one user on this replica. A service that acts for many people is one user
+    #[arg(long, env = "NAVE_CONSOLES_PER_USER", default_value_t = 1024, value_name = "N")]
+    consoles_per_user: usize,
+    /// Open consoles and logs of one cluster on this replica
+    #[arg(long, env = "NAVE_CONSOLES_PER_CLUSTER", default_value_t = 2048, value_name = "N")]
+    consoles_per_cluster: usize,
+    /// How often the right to an open console is checked again
+    #[arg(long, env = "NAVE_REVIEW_INTERVAL", default_value = "60s", value_parser = span, value_name = "DURATION")]
+    review_interval: Duration,
+    /// How long open consoles go on after SIGTERM
+    #[arg(long, env = "NAVE_DRAIN_TIMEOUT", default_value = "20s", value_parser = span, value_name = "DURATION")]
+    drain_timeout: Duration,
 }
 
 struct Gateway {
     client: Client,
+    settings: Settings,
     routes: Arc<Routes>,
+    peers: Peers,
     reviews: Reviews,
-    serving: watch::Receiver<Serving>,
-    front_proxy: watch::Receiver<Arc<FrontProxy>>,
+    places: Places,
+    serving: Receiver<Serving>,
+    front_proxy: Receiver<Arc<FrontProxy>>,
+    /// Agents are to move elsewhere.
+    draining: CancellationToken,
+    /// Consoles are to end.
+    stopping: CancellationToken,
+    links: TaskTracker,
+    /// Also those that pass through for another gateway.
+    consoles: TaskTracker,
 }
 
-/// One certificate, for the two ports.
+/// One certificate, for all three ports.
 #[derive(Clone)]
 struct Serving {
-    agents: Arc<ServerConfig>,
+    link: tls::Server,
     api: Arc<ServerConfig>,
 }
 
 impl Serving {
     fn new(secret: Secret) -> Result<Self> {
         let (chain, key) = tls_pair(&secret).context("it lacks tls.crt or tls.key")?;
-        let credentials = || Credentials::from_pem(chain, key);
-        Ok(Self { agents: tls::server(credentials()?)?, api: front_proxy::tls(credentials()?)? })
+        let credentials = Credentials::from_pem(chain, key)?;
+        let api = Arc::new(tls::asking_for_any_certificate(&credentials, rustls::DEFAULT_VERSIONS)?);
+        Ok(Self { link: tls::Server::new(credentials)?, api })
     }
 }
 
-pub async fn run(client: Client, settings: Settings) -> Result<()> {
+pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken) -> Result<()> {
     let mut tasks = Tasks::default();
     let readiness = Readiness::default();
     let agent_listener = serve::listen(settings.agent_listen, "agents").await?;
     let api_listener = serve::listen(settings.api_listen, "the console API").await?;
+    let peer_listener = serve::listen(settings.peer_listen, "other gateways").await?;
     tasks.spawn("health probes", readiness.clone().serve(serve::listen(settings.health_listen, "probes").await?));
 
-    let routes = Arc::new(Routes::default());
-    let listed = route::follow(&client, &routes, &mut tasks);
-    let secrets = Api::<Secret>::namespaced(client.clone(), NAMESPACE);
-    let serving = setting(&mut tasks, secrets, GATEWAY_SECRET, Serving::new).await?;
-    let settings_maps = Api::<ConfigMap>::namespaced(client.clone(), "kube-system");
-    let parse = |map| FrontProxy::new(map).map(Arc::new);
-    let front_proxy = setting(&mut tasks, settings_maps, "extension-apiserver-authentication", parse).await?;
-    listed.await;
-
-    let gateway = Arc::new(Gateway { reviews: Reviews::new(&client), client, routes, serving, front_proxy });
-    tasks.spawn("the agents' port", agents::serve(gateway.clone(), agent_listener));
-    let serving = gateway.serving.clone();
-    let answer = move |request, chain| api::answer(gateway.clone(), request, chain);
+    let Some(gateway) = shutdown.run_until_cancelled(prepare(client, settings, &shutdown, &mut tasks)).await else {
+        return Ok(());
+    };
+    let gateway = Arc::new(gateway?);
+    let Settings { agent_listen, api_listen, .. } = gateway.settings;
+    let listener = Listener::new(agent_listener, gateway.serving.borrow().link.clone());
+    let mut listener = listener.with_context(|| format!("cannot listen for agents on UDP {agent_listen}"))?;
+    tasks.spawn("the port for other gateways", peers::serve(gateway.clone(), peer_listener));
+    let (serving, answering) = (gateway.serving.clone(), gateway.clone());
+    let answer = move |request, chain| api::answer(answering.clone(), request, chain);
     tasks.spawn("the console API", serve::https(api_listener, move || serving.borrow().api.clone(), answer));
     readiness.set(true);
-    tracing::info!("serving agents on {} and consoles on {}", settings.agent_listen, settings.api_listen);
-    Err(tasks.failure().await)
+    tracing::info!("serving agents on {agent_listen} and consoles on {api_listen}");
+
+    let drained = async {
+        shutdown.cancelled().await;
+        readiness.set(false);
+        gateway.drain().await;
+    };
+    tokio::select! {
+        () = drained => {}
+        error = agents::serve(&gateway, &mut listener) => return Err(error),
+        error = tasks.failure() => return Err(error),
+    }
+    listener.close().await;
+    Ok(())
 }
 
-/// Waits for a usable value in the named object, and then follows it. A later bad or missing one leaves the last in use.
-async fn setting<K, T>(
+async fn prepare(
+    client: Client,
+    settings: Settings,
+    shutdown: &CancellationToken,
     tasks: &mut Tasks,
-    api: Api<K>,
-    name: &'static str,
-    parse: fn(K) -> Result<T>,
-) -> Result<watch::Receiver<T>>
-where
-    K: kube::Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
-    T: Send + Sync + 'static,
-{
-    let (first, received) = tokio::sync::oneshot::channel();
-    let (mut first, mut current) = (Some(first), None::<watch::Sender<T>>);
-    let on_change = move |object: Option<K>| match (object.context("it does not exist yet").and_then(parse), &current) {
-        (Err(error), _) => tracing::warn!("cannot use the {} {name}: {error}", K::kind(&())),
-        (Ok(value), Some(current)) => drop(current.send_replace(value)),
-        (Ok(value), None) => {
-            let (sender, receiver) = watch::channel(value);
-            current = Some(sender);
-            first.take().map(|first| first.send(receiver));
-        }
-    };
-    tasks.spawn("the watch on a setting", follow_one(api, name, on_change));
-    Ok(received.await?)
+) -> Result<Gateway> {
+    let routes = Arc::new(Routes::new(settings.peer_advertise.to_string()));
+    let listed = watch::routes(&client, &routes, tasks);
+    let serving =
+        watch::setting(tasks, Api::namespaced(client.clone(), NAMESPACE), GATEWAY_SECRET, Serving::new).await?;
+    let maps = Api::<ConfigMap>::namespaced(client.clone(), "kube-system");
+    let front_proxy =
+        watch::setting(tasks, maps, "extension-apiserver-authentication", |map| FrontProxy::new(map).map(Arc::new))
+            .await?;
+    listed.await;
+    Ok(Gateway {
+        reviews: Reviews::new(&client),
+        places: Places::new(settings.consoles_per_user, settings.consoles_per_cluster),
+        peers: Peers::default(),
+        draining: shutdown.clone(),
+        stopping: CancellationToken::new(),
+        links: TaskTracker::new(),
+        consoles: TaskTracker::new(),
+        client,
+        settings,
+        routes,
+        serving,
+        front_proxy,
+    })
+}
+
+impl Gateway {
+    /// An agent closes its old link once it has a new one and the consoles on the old have ended.
+    async fn drain(&self) {
+        tracing::info!("handing over {} links, with {} consoles open", self.links.len(), self.consoles.len());
+        self.links.close();
+        self.consoles.close();
+        let handed_over = async {
+            tokio::select! { () = self.links.wait() => {}, () = sleep(HANDOVER) => {} }
+            self.consoles.wait().await;
+        };
+        let _ = timeout(self.settings.drain_timeout, handed_over).await;
+        self.stopping.cancel();
+        let _ = timeout(FAREWELL, self.consoles.wait()).await;
+    }
 }

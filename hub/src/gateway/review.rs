@@ -22,7 +22,8 @@ const MOST_REMEMBERED: u64 = 10_000;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Access {
     Discovery(String),
-    Console(Key),
+    /// With its subresource.
+    Console(Key, &'static str),
 }
 
 pub struct Reviews {
@@ -45,12 +46,23 @@ impl Reviews {
     }
 
     pub async fn allows(&self, user: &User, access: &Access) -> Result<bool, String> {
-        let ask = async {
-            let review = SubjectAccessReview { spec: question(user, access), ..Default::default() };
-            let answer = self.api.create(&Default::default(), &review).await?;
-            Ok(answer.status.is_some_and(|status| status.allowed))
-        };
-        self.answers.try_get_with((user.clone(), access.clone()), ask).await.map_err(|error| describe(&error))
+        let answer = self.answers.try_get_with((user.clone(), access.clone()), self.ask(user, access));
+        answer.await.map_err(|error| describe(&error))
+    }
+
+    /// Asks afresh every `interval`, and resolves once the answer is no. No answer is not a no.
+    pub async fn withdrawal(&self, user: &User, access: &Access, interval: Duration) {
+        loop {
+            tokio::time::sleep(interval).await;
+            if let Ok(false) = self.ask(user, access).await {
+                return self.answers.insert((user.clone(), access.clone()), false).await;
+            }
+        }
+    }
+
+    async fn ask(&self, user: &User, access: &Access) -> kube::Result<bool> {
+        let review = SubjectAccessReview { spec: question(user, access), ..Default::default() };
+        Ok(self.api.create(&Default::default(), &review).await?.status.is_some_and(|status| status.allowed))
     }
 }
 
@@ -68,13 +80,13 @@ fn question(user: &User, access: &Access) -> SubjectAccessReviewSpec {
         Access::Discovery(path) => {
             spec.non_resource_attributes = Some(NonResourceAttributes { verb, path: Some(path) })
         }
-        Access::Console(Key { namespace, name, .. }) => {
+        Access::Console(Key { namespace, name, .. }, subresource) => {
             spec.resource_attributes = Some(ResourceAttributes {
                 verb,
                 group: Some(CONSOLE_GROUP.into()),
                 version: Some(CONSOLE_VERSION.into()),
                 resource: Some("computeinstances".into()),
-                subresource: Some("console".into()),
+                subresource: Some(subresource.into()),
                 namespace: Some(namespace),
                 name: Some(name),
                 ..Default::default()

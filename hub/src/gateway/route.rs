@@ -1,28 +1,14 @@
-//! Where things are, from watches alone, so that consoles open while no controller runs.
+//! Where things are: each instance's cluster, and the link or the other gateway that leads to it. No I/O happens here.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, hash::Hash, sync::Arc};
 
-use k8s_openapi::api::coordination::v1::Lease;
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DynamicObject, PartialObjectMeta},
-};
-use nave_common::{
-    client::dynamic,
-    process::Tasks,
-    watch::{self, Change, Select},
-};
-use nave_crds::{ComputeInstance, cluster::WorkloadClusterSpec, marks};
+use nave_common::watch::Change;
 use nave_link::Opener;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use tokio::sync::watch::Sender;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
 
-use crate::{
-    key::{Key, Kind},
-    names::{LEADER_LEASE, NAMESPACE, SYNC_ADDRESS},
-};
+use crate::key::Key;
 
 /// Where an instance's VM is. The agent finds it by key and incarnation, so a forged label reaches nobody else's.
 #[derive(Clone)]
@@ -31,18 +17,50 @@ pub struct Placement {
     pub incarnation: String,
 }
 
+/// Who may speak for a cluster.
 #[derive(Clone)]
+pub struct Registration {
+    pub key_sha256: String,
+    pub cluster_uid: String,
+    /// Of the WorkloadCluster.
+    pub object_uid: String,
+}
+
+/// What a cluster's Lease says: the gateway that took a link last. It is never renewed, so that one may be gone.
+pub struct Holder {
+    pub address: String,
+    pub version: u64,
+}
+
 pub struct Link {
     pub opener: Opener,
     pub key_sha256: String,
     /// Cancelled when the key stops being the registered one.
     pub revoked: CancellationToken,
+    /// The route to its cluster may have changed.
+    pub rerouted: Notify,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It may be a second agent with a copy of the key, and gets no console.
+    Unproven,
+    /// With the version of the Lease that says so, or the greatest possible while that is being written.
+    Serving(u64),
+    /// Its agent has a newer link.
+    Retired,
+}
+
+#[derive(Clone)]
+pub enum Route {
+    Local(Arc<Link>),
+    Peer(String),
+}
+
 pub struct Routes {
     /// The sync address of the leading controller.
-    pub leader: Sender<Option<String>>,
+    pub leader: watch::Sender<Option<String>>,
+    pub own_address: String,
     /// An instance that is not placed yet has `None`.
     instances: Mutex<HashMap<Key, Option<Placement>>>,
     clusters: Mutex<Clusters>,
@@ -50,110 +68,103 @@ pub struct Routes {
 
 #[derive(Default)]
 struct Clusters {
-    registered_keys: HashMap<String, Option<String>>,
-    /// The newest last.
-    links: HashMap<String, Vec<Arc<Link>>>,
+    registrations: HashMap<String, Option<Registration>>,
+    holders: HashMap<String, Option<Holder>>,
+    links: HashMap<String, Vec<(Arc<Link>, Standing)>>,
 }
 
 impl Routes {
+    pub fn new(own_address: String) -> Self {
+        Self { leader: watch::Sender::default(), own_address, instances: Mutex::default(), clusters: Mutex::default() }
+    }
+
     pub fn instance(&self, key: &Key) -> Option<Option<Placement>> {
         self.instances.lock().get(key).cloned()
     }
 
-    pub fn link(&self, cluster: &str) -> Option<Arc<Link>> {
-        self.clusters.lock().links.get(cluster)?.last().cloned()
-    }
-
-    /// Routes to the link, if its key is the registered one.
-    pub fn attach(&self, cluster: &str, link: &Arc<Link>) -> bool {
-        let mut clusters = self.clusters.lock();
-        let is_registered = clusters.admits(cluster, link);
-        if is_registered {
-            clusters.links.entry(cluster.to_owned()).or_default().push(link.clone());
-        }
-        is_registered
-    }
-
-    pub fn detach(&self, cluster: &str, link: &Arc<Link>) {
-        let links = &mut self.clusters.lock().links;
-        if let Some(held) = links.get_mut(cluster) {
-            held.retain(|held| !Arc::ptr_eq(held, link));
-            if held.is_empty() {
-                links.remove(cluster);
+    /// A link here can have died in silence, so a Lease that is newer than it wins.
+    pub fn route(&self, cluster: &str) -> Option<Route> {
+        let clusters = self.clusters.lock();
+        let holder = clusters.holders.get(cluster).and_then(Option::as_ref);
+        let elsewhere = holder.filter(|holder| holder.address != self.own_address);
+        match (clusters.best_link(cluster), elsewhere) {
+            (Some((link, Standing::Serving(version))), Some(holder)) if *version > holder.version => {
+                Some(Route::Local(link.clone()))
             }
+            (_, Some(holder)) => Some(Route::Peer(holder.address.clone())),
+            (best, None) => best.map(|(link, _)| Route::Local(link.clone())),
         }
     }
 
-    fn register(&self, change: Change<(String, Option<String>)>) {
+    /// For another gateway, which is never sent on to a third.
+    pub fn local(&self, cluster: &str) -> Option<Arc<Link>> {
+        self.clusters.lock().best_link(cluster).map(|(link, _)| link.clone())
+    }
+
+    /// Takes the link, if its key is the registered one.
+    pub fn attach(&self, cluster: &str, link: &Arc<Link>) -> Option<Registration> {
         let mut clusters = self.clusters.lock();
-        let affected: Vec<String> = match &change {
-            Change::Listed(_) => clusters.links.keys().cloned().collect(),
-            Change::Applied((name, _)) | Change::Deleted((name, _)) => vec![name.clone()],
-        };
-        mirror(&mut clusters.registered_keys, change);
-        for name in affected {
-            let links = clusters.links.get(&name).into_iter().flatten();
-            links.filter(|link| !clusters.admits(&name, link)).for_each(|link| link.revoked.cancel());
+        let registration = clusters.registration_of(cluster, link)?.clone();
+        clusters.links.entry(cluster.to_owned()).or_default().push((link.clone(), Standing::Unproven));
+        Some(registration)
+    }
+
+    /// `None` detaches the link.
+    pub fn set_standing(&self, cluster: &str, link: &Arc<Link>, standing: Option<Standing>) {
+        let mut clusters = self.clusters.lock();
+        let Some(links) = clusters.links.get_mut(cluster) else { return };
+        links.retain(|(held, _)| !Arc::ptr_eq(held, link));
+        links.extend(standing.map(|standing| (link.clone(), standing)));
+        if links.is_empty() {
+            clusters.links.remove(cluster);
+        }
+        clusters.links_of(cluster).for_each(|(link, _)| link.rerouted.notify_one());
+    }
+
+    pub fn place(&self, change: Change<(Key, Option<Placement>)>) {
+        mirror(&mut self.instances.lock(), change);
+    }
+
+    pub fn register(&self, change: Change<(String, Option<Registration>)>) {
+        let mut clusters = self.clusters.lock();
+        for name in mirror(&mut clusters.registrations, change) {
+            let links = clusters.links_of(&name).filter(|(link, _)| clusters.registration_of(&name, link).is_none());
+            links.for_each(|(link, _)| link.revoked.cancel());
+        }
+    }
+
+    pub fn hold(&self, change: Change<(String, Option<Holder>)>) {
+        let mut clusters = self.clusters.lock();
+        for name in mirror(&mut clusters.holders, change) {
+            clusters.links_of(&name).for_each(|(link, _)| link.rerouted.notify_one());
         }
     }
 }
 
 impl Clusters {
-    fn admits(&self, cluster: &str, link: &Link) -> bool {
-        self.registered_keys.get(cluster).and_then(Option::as_ref) == Some(&link.key_sha256)
+    fn links_of(&self, cluster: &str) -> impl Iterator<Item = &(Arc<Link>, Standing)> {
+        self.links.get(cluster).into_iter().flatten()
+    }
+
+    fn best_link(&self, cluster: &str) -> Option<&(Arc<Link>, Standing)> {
+        let usable = self
+            .links_of(cluster)
+            .filter(|(link, standing)| *standing != Standing::Unproven && !link.revoked.is_cancelled());
+        usable.max_by_key(|(_, standing)| if let Standing::Serving(version) = standing { Some(*version) } else { None })
+    }
+
+    fn registration_of(&self, cluster: &str, link: &Link) -> Option<&Registration> {
+        self.registrations.get(cluster)?.as_ref().filter(|registration| registration.key_sha256 == link.key_sha256)
     }
 }
 
-fn mirror<K: Eq + std::hash::Hash, V>(map: &mut HashMap<K, V>, change: Change<(K, V)>) {
+/// Applies a change, and gives the keys whose values it may have changed.
+fn mirror<K: Clone + Eq + Hash, V>(map: &mut HashMap<K, V>, change: Change<(K, V)>) -> Vec<K> {
+    let mut keys: Vec<K> = change.items().iter().map(|(key, _)| key.clone()).collect();
     match change {
-        Change::Listed(all) => *map = all.into_iter().collect(),
+        Change::Listed(all) => keys.extend(std::mem::replace(map, all.into_iter().collect()).into_keys()),
         Change::Applied((key, value)) => drop(map.insert(key, value)),
         Change::Deleted((key, _)) => drop(map.remove(&key)),
     }
-}
-
-pub fn registered_key(cluster: &DynamicObject) -> Option<String> {
-    WorkloadClusterSpec::deserialize(&cluster.data["spec"]).ok()?.registered_key().map(String::from)
-}
-
-/// Starts the watches. The result resolves when instances and clusters are listed.
-pub fn follow(client: &Client, routes: &Arc<Routes>, tasks: &mut Tasks) -> impl Future<Output = ()> + use<> {
-    let listing = TaskTracker::new();
-
-    let (table, mut unlisted) = (routes.clone(), Some(listing.token()));
-    let digest = |instance: PartialObjectMeta<ComputeInstance>| {
-        let marks =
-            instance.labels().get(marks::CLUSTER).cloned().zip(instance.annotations().get(marks::INCARNATION).cloned());
-        (
-            Key::of(Kind::ComputeInstance, &instance.metadata),
-            marks.map(|(cluster, incarnation)| Placement { cluster, incarnation }),
-        )
-    };
-    let on_change = move |change| {
-        mirror(&mut table.instances.lock(), change);
-        unlisted.take();
-    };
-    tasks.spawn("the watch on instances", watch::follow(Api::all(client.clone()), Select::All, digest, on_change));
-
-    let (table, mut unlisted) = (routes.clone(), Some(listing.token()));
-    let digest = |cluster: DynamicObject| (cluster.name_any(), registered_key(&cluster));
-    let on_change = move |change| {
-        table.register(change);
-        unlisted.take();
-    };
-    let clusters = dynamic(client, &Kind::WorkloadCluster.resource(), "");
-    tasks.spawn("the watch on clusters", watch::follow(clusters, Select::All, digest, on_change));
-
-    let table = routes.clone();
-    let on_change = move |lease: Option<Lease>| {
-        let address = lease.and_then(|lease| lease.annotations().get(SYNC_ADDRESS).cloned());
-        table.leader.send_if_modified(|known| std::mem::replace(known, address.clone()) != address);
-    };
-    tasks.spawn(
-        "the watch on the leader",
-        watch::follow_one(Api::namespaced(client.clone(), NAMESPACE), LEADER_LEASE, on_change),
-    );
-
-    listing.close();
-    async move { listing.wait().await }
+    keys
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::SignedDuration;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use nave_crds::{
     WorkloadCluster,
@@ -11,9 +11,9 @@ use nave_crds::{
 use serde_json::json;
 
 use crate::controller::{
-    plan::{Conditions, Obstacle, Plan, Write, notices, placement},
+    plan::{Conditions, Notice, Obstacle, Plan, Write, notices, placement},
     sync::Channel,
-    world::Snapshot,
+    world::{REFUSAL_SHOWN, Snapshot},
 };
 
 /// How long a cluster may be silent before it shows as away. A restart of an agent or a gateway takes less.
@@ -32,9 +32,8 @@ pub fn plan(cluster: &WorkloadCluster, view: &Snapshot<'_>) -> Plan {
     let Some(channel) = view.channel(&name) else { return Plan::default() };
     let old = cluster.status.clone().unwrap_or_default();
     let mut status = old.clone();
-    let grace_left = Duration::try_from(GRACE - view.now.duration_since(channel.last_live)).ok();
-    let grace_left =
-        grace_left.filter(|left| !left.is_zero() && !channel.is_live() && old.observed.is_true("Connected"));
+    let is_lost = !channel.is_live() && old.observed.is_true("Connected");
+    let grace_left = time_left(GRACE, channel.last_live, view).filter(|_| is_lost);
 
     let next_step = format!("give its agent a token from `nave cluster token {name}`");
     let connection = if is_revoked {
@@ -61,12 +60,30 @@ pub fn plan(cluster: &WorkloadCluster, view: &Snapshot<'_>) -> Plan {
     let mut conditions = Conditions::of(&mut status.observed, &cluster.metadata, view.now);
     conditions.check("Connected", &connection);
     conditions.summarise(&outcome);
+    let refusal =
+        channel.refused.as_ref().and_then(|(at, reason)| Some((time_left(REFUSAL_SHOWN, *at, view)?, reason)));
+    match refusal {
+        Some((_, reason)) => {
+            conditions.set("AgentRefused", true, "AgentRefused", &format!("an agent was refused: {reason}"))
+        }
+        None => conditions.plain("AgentRefused", false),
+    }
+    let mut notices = notices(&old.observed, &status.observed);
+    let news = status
+        .observed
+        .condition("AgentRefused")
+        .filter(|_| refusal.is_some() && !old.observed.is_true("AgentRefused"));
+    notices.extend(news.map(|it| Notice { is_warning: true, reason: it.reason.clone(), message: it.message.clone() }));
     Plan {
         write: Write::status(Some(&old), &status),
-        notices: notices(&old.observed, &status.observed),
-        wake: grace_left,
+        notices,
+        wake: grace_left.into_iter().chain(refusal.map(|(left, _)| left)).min(),
         ..Default::default()
     }
+}
+
+fn time_left(span: SignedDuration, since: Timestamp, view: &Snapshot<'_>) -> Option<Duration> {
+    Duration::try_from(span - view.now.duration_since(since)).ok().filter(|left| !left.is_zero())
 }
 
 fn copy_reports(channel: &Channel, status: &mut WorkloadClusterStatus) {

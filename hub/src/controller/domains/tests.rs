@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 use nave_common::{compare::overlay, watch::Change};
-use nave_proto::{AgentUpdate, Bundle, Facts, Hello, Report, capability, report::State};
+use nave_proto::{AgentUpdate, Bundle, Facts, Hello, Presence, Report, capability, report::State};
 use serde_json::{Value, json};
 
 use super::{advance, fleet::GRACE};
@@ -12,7 +12,7 @@ use crate::{
     controller::{
         plan::Write,
         sync::SessionId,
-        world::{Entry, World},
+        world::{Begun, Entry, World},
     },
     key::{Key, Kind},
 };
@@ -32,6 +32,10 @@ fn key(kind: Kind, name: &str) -> Key {
     Key::new(kind, "team", name)
 }
 
+fn hello(cluster: &str) -> Hello {
+    Hello { presence: Some(Presence { cluster_uid: cluster.into(), process: String::new() }), ..Default::default() }
+}
+
 impl Hub {
     /// Two enrolled clusters of one region, neither connected yet.
     fn new() -> Self {
@@ -45,7 +49,7 @@ impl Hub {
             now,
         };
         for name in ["a", "b"] {
-            let identity = json!({"keySha256": name, "clusterUID": name, "joinedWith": ""});
+            let identity = json!({"keySha256": name, "clusterUID": name, "joinedWith": []});
             hub.put(Key::cluster(name), json!({"spec": {"region": "east", "identity": identity}}));
         }
         hub
@@ -90,8 +94,8 @@ impl Hub {
     }
 
     fn connect(&mut self, cluster: &'static str, reports: Vec<Report>) {
-        let hello = Hello { cluster_uid: cluster.into(), ..Default::default() };
-        let session = self.world.begin_session(cluster, cluster, hello, self.now).unwrap();
+        let begun = self.world.begin_session(cluster, cluster, &hello(cluster), true, self.now);
+        let Ok(Begun::Session(session)) = begun else { panic!("no session") };
         let facts = Facts { capabilities: capability::FOR_VMS.map(String::from).into(), ..Default::default() };
         self.world
             .receive(cluster, &session, AgentUpdate { facts: Some(facts), reports, listed: true, ..Default::default() })
@@ -225,9 +229,7 @@ fn a_cluster_can_neither_get_nor_speak_for_anothers_bundles() {
     hub.settle();
     assert!(hub.objects.contains_key(&subnet));
     assert!(hub.sent.iter().all(|(cluster, _)| *cluster == "a"));
-    assert!(
-        hub.world.begin_session("a", "b", Hello { cluster_uid: "a".into(), ..Default::default() }, hub.now).is_err()
-    );
+    assert!(hub.world.begin_session("a", "b", &hello("a"), true, hub.now).is_err());
 }
 
 #[test]
@@ -256,4 +258,26 @@ fn what_ansible_built_is_neither_built_again_nor_released() {
     hub.delete(web.clone());
     hub.settle();
     assert_eq!((hub.reason(&web), hub.sent.len()), (&json!("OtherProvisioner"), sent));
+}
+
+#[test]
+fn a_bundle_that_is_too_large_fails_alone() {
+    let mut hub = Hub::with_network();
+    let names: Vec<_> = (0..64).map(|group| format!("g{group}")).collect();
+    for (group, name) in names.iter().enumerate() {
+        let rule = |port| json!({"protocol": "all", "portFrom": port, "sourceCidr": format!("10.{group}.0.0/16")});
+        let spec = json!({"virtualNetwork": "prod", "ingressRules": (1..=1000).map(rule).collect::<Vec<_>>()});
+        hub.put(key(Kind::SecurityGroup, name), json!({"spec": spec}));
+    }
+    hub.add_example(Kind::ComputeInstance);
+    hub.settle();
+    let (web, huge) = (key(Kind::ComputeInstance, "web"), key(Kind::ComputeInstance, "huge"));
+    let mut spec = hub.objects[&web]["spec"].clone();
+    spec["networkAttachments"][0]["securityGroupRefs"] = json!(names);
+    hub.put(huge.clone(), json!({"spec": spec}));
+    hub.put(web.clone(), json!({"spec": {"runStrategy": "Halted"}}));
+    hub.sent.clear();
+    hub.settle();
+    assert_eq!(hub.reason(&huge), "TooLarge");
+    assert_eq!(hub.sent.iter().map(|(_, bundle)| &bundle.key).collect::<Vec<_>>(), [&web.to_string()]);
 }

@@ -202,9 +202,10 @@ impl<'a, D: Domain> Life<'a, D> {
             Some(Presence::Away) => {
                 Err(Obstacle::waiting("ClusterNotConnected", format!("cluster {name} is not connected")))
             }
-            None => {
-                Err(Obstacle::stalled("ClusterNotFound", format!("its cluster {name} is not enrolled in this hub")))
-            }
+            None => Err(Obstacle::stalled(
+                "ClusterNotFound",
+                format!("its cluster {name} is not enrolled in this hub: create and enrol it again"),
+            )),
         };
         let is_described =
             D::observed(&mut self.status).observed_generation == meta.generation && D::was_reported(&self.status);

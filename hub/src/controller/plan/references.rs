@@ -5,7 +5,7 @@ use nave_crds::{Tenant, VirtualNetwork, marks};
 
 use super::{Obstacle, some_of};
 use crate::{
-    controller::world::{Body, Entry, Snapshot, Topic, Watched, annotation},
+    controller::world::{Body, Claim, Entry, Snapshot, Topic, Watched, annotation},
     key::{Key, Kind},
 };
 
@@ -61,8 +61,11 @@ pub fn owned<'a, K: Watched>(key: &Key, tenant: &str, view: &Snapshot<'a>) -> Re
     match view.claim(key) {
         None => Err(not_ready(key)),
         Some(claim) if claim.tenant == tenant => Ok(object),
-        Some(_) => {
-            let message = format!("{} {} belongs to another tenant than {tenant}", key.kind, key.name);
+        Some(Claim { tenant: owner, .. }) => {
+            let Key { kind, name, .. } = key;
+            let message = format!(
+                "{kind} {name} belongs to tenant {owner} for good, not to {tenant}: use another, or create it again"
+            );
             Err(Obstacle::stalled("OtherTenant", message))
         }
     }

@@ -15,10 +15,20 @@ pub struct Allowance {
 }
 
 /// None for a rule that cannot be said exactly. Leaving out the part that cannot would widen it.
-pub fn express(rule: &SecurityRule) -> Option<Allowance> {
-    let peers = [&rule.source_cidr, &rule.destination_cidr].into_iter().filter_map(given);
-    let peers =
-        peers.map(|text| text.parse().ok().filter(|range: &IpNet| range.trunc() == *range)).collect::<Option<_>>()?;
+pub fn express(rule: &SecurityRule, is_inbound: bool) -> Option<Allowance> {
+    let range = |field| match given(field) {
+        Some(text) => text.parse().ok().filter(|range: &IpNet| range.trunc() == *range).map(Some),
+        None => Some(None),
+    };
+    let (source, destination) = (range(&rule.source_cidr)?, range(&rule.destination_cidr)?);
+    let peers = match if is_inbound { (source, destination) } else { (destination, source) } {
+        // OSAC's service writes one family in each field. Two ranges of one family mean "from this to that", and a
+        // policy cannot narrow the VM's own side.
+        (Some(peer), Some(own)) if peer.addr().is_ipv4() == own.addr().is_ipv4() => {
+            (own.prefix_len() == 0 || own == peer).then(|| vec![peer])?
+        }
+        _ => source.into_iter().chain(destination).collect(),
+    };
     let port = |number: i32| u16::try_from(number).ok().filter(|port| *port > 0);
     let ports = match (rule.port_from, rule.port_to) {
         (None, None) => None,

@@ -5,6 +5,8 @@ use nave_crds::cluster::{Identity, WorkloadClusterSpec};
 use nave_link::tls::sha256;
 use nave_proto::EnrolRequest;
 
+const MOST_TOKENS_REMEMBERED: usize = 16;
+
 /// The identity to store first, if it is new, or why the caller is refused. A caller who has neither the secret nor
 /// the key learns nothing, not even whether the cluster exists.
 pub fn admit(
@@ -22,11 +24,11 @@ pub fn admit(
     let spec = spec.ok_or_else(wrong)?;
     let hash = sha256(request.secret.as_bytes());
     let join = spec.join.as_ref().filter(|join| !request.secret.is_empty() && join.secret_sha256 == hash);
-    let is_used = spec.identity.as_ref().is_some_and(|identity| identity.joined_with == hash);
+    let is_used = spec.identity.as_ref().is_some_and(|identity| identity.joined_with.contains(&hash));
     let is_elsewhere = spec.identity.as_ref().is_some_and(|identity| identity.cluster_uid != request.cluster_uid);
     let elsewhere = || {
         format!(
-            "cluster {name} was enrolled from another Kubernetes cluster: if that one is gone for good, \
+            "cluster {name} was enrolled from another Kubernetes cluster: use a token made for this one. Only if that other is gone for good, \
              remove spec.identity from the WorkloadCluster"
         )
     };
@@ -39,17 +41,38 @@ pub fn admit(
         _ if is_used => Err(format!("the join token has been used already: {renew}")),
         None => Err(wrong()),
         Some(join) if now > join.expires_at.0 => {
-            Err(format!("the join token expired at {}: {renew}", join.expires_at.0))
+            Err(format!("the join token expired at {}, and the hub's clock says {now:.0}: {renew}", join.expires_at.0))
         }
         Some(_) if spec.revoked == Some(true) => {
             Err(format!("cluster {name} is revoked, and so is its token: {renew}"))
         }
         Some(_) if is_elsewhere => Err(elsewhere()),
-        Some(_) => Ok(Some(Identity {
-            key_sha256: Some(key_sha256.to_owned()),
-            cluster_uid: request.cluster_uid.clone(),
-            joined_with: hash,
-        })),
+        Some(_) => {
+            let earlier = spec.identity.iter().flat_map(|identity| identity.joined_with.iter().cloned());
+            let joined_with = [hash].into_iter().chain(earlier).take(MOST_TOKENS_REMEMBERED).collect();
+            Ok(Some(Identity {
+                key_sha256: Some(key_sha256.into()),
+                cluster_uid: request.cluster_uid.clone(),
+                joined_with,
+            }))
+        }
+    }
+}
+
+/// Whether this hub works with an agent of that version. Hubs are upgraded first, and agents may lag by one minor version.
+pub fn supports(hub: &str, agent: &str) -> Result<(), String> {
+    let parse = |version: &str| {
+        let mut numbers = version.split('.').map(|number| number.parse::<u64>().ok());
+        numbers.next()?.zip(numbers.next()?)
+    };
+    match parse(hub).zip(parse(agent)) {
+        Some((hub, agent)) if hub.0 == agent.0 && hub.1.checked_sub(agent.1).is_some_and(|lag| lag <= 1) => Ok(()),
+        Some((ours, theirs)) if theirs > ours => {
+            Err(format!("it is newer than the hub, which has version {hub}: upgrade the hub first"))
+        }
+        _ => {
+            Err(format!("it is more than one minor version behind the hub, which has version {hub}: upgrade the agent"))
+        }
     }
 }
 
@@ -107,6 +130,15 @@ mod tests {
         assert!(ask(&revoked, "new", "key 2", "uid", 50).unwrap_err().contains("revoked"));
         let reissued = WorkloadClusterSpec { identity, ..offering("new") };
         assert!(ask(&reissued, "new", "key 2", "other uid", 50).unwrap_err().contains("another Kubernetes cluster"));
-        assert!(ask(&reissued, "new", "key 2", "uid", 50).unwrap().is_some());
+        let identity = ask(&reissued, "new", "key 2", "uid", 50).unwrap();
+        let reverted = WorkloadClusterSpec { identity, ..offering("s") };
+        assert!(ask(&reverted, "s", "key 3", "uid", 50).unwrap_err().contains("used already"));
+    }
+
+    #[test]
+    fn agents_may_be_one_minor_version_behind() {
+        let works = ["1.4.0", "1.4.9", "1.3.0-rc.1", "1.2.9", "1.5.0", "0.4.0", "2.4.0", ""]
+            .map(|agent| supports("1.4.2", agent).is_ok());
+        assert_eq!(works, [true, true, true, false, false, false, false, false]);
     }
 }

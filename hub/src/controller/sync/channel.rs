@@ -8,7 +8,7 @@ use std::{
 use k8s_openapi::jiff::Timestamp;
 use nave_proto::{AgentUpdate, Bundle, FULL_BATCH, Facts, Hello, HubUpdate, Report};
 use prost::Message;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, oneshot};
 
 /// Far more than a cluster holds. It bounds what a subverted agent can make the hub remember.
 const MOST_KEYS: usize = 100_000;
@@ -19,6 +19,10 @@ const SUPERSEDED: &str = "the session was replaced, or the agent's key is no lon
 pub struct SessionId(Arc<Notify>);
 
 impl SessionId {
+    fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub async fn woken(&self) {
         self.0.notified().await;
     }
@@ -37,6 +41,8 @@ pub struct Channel {
     pub facts: Facts,
     /// When a session was last known to be live.
     pub last_live: Timestamp,
+    /// When an agent was last turned away although it had the key or a good token, and why.
+    pub refused: Option<(Timestamp, String)>,
     session: Option<Session>,
 }
 
@@ -49,6 +55,9 @@ struct Session {
     held: HashMap<String, (String, String)>,
     /// Keys, not bundles, so a slow agent gets the newest and no backlog.
     unsent: BTreeSet<String>,
+    /// Newcomers that wait to hear whether this agent is alive.
+    rivals: Vec<oneshot::Sender<()>>,
+    is_probe_unsent: bool,
 }
 
 impl Drop for Session {
@@ -74,6 +83,7 @@ impl Channel {
             hello: Hello::default(),
             facts: Facts::default(),
             last_live: expected_since,
+            refused: None,
             session: None,
         }
     }
@@ -122,6 +132,19 @@ impl Channel {
         if is_orphan { self.orphans.insert(key.to_owned()) } else { self.orphans.remove(key) }
     }
 
+    /// Asks the agent of the current session whether it is alive, unless the newcomer is that same process. The answer
+    /// is a value if it is, and an error if its session ends.
+    pub fn probe_for(&mut self, newcomer: &Hello) -> Option<oneshot::Receiver<()>> {
+        let can_answer = self.hello.capabilities.iter().any(|name| name == nave_proto::PROBES);
+        let session = self.session.as_mut().filter(|_| can_answer && self.hello.presence != newcomer.presence)?;
+        let (alive, answer) = oneshot::channel();
+        session.rivals.retain(|rival| !rival.is_closed());
+        session.rivals.push(alive);
+        session.is_probe_unsent = true;
+        session.id.wake();
+        Some(answer)
+    }
+
     pub fn begin(&mut self, key_sha256: &str, hello: Hello, now: Timestamp) -> SessionId {
         if self.is_live() {
             self.last_live = now;
@@ -134,13 +157,15 @@ impl Channel {
             listing: Some(HashMap::new()),
             held: HashMap::new(),
             unsent: BTreeSet::new(),
+            rivals: Vec::new(),
+            is_probe_unsent: false,
         });
         id
     }
 
     /// Whether that was the current session.
     pub fn end(&mut self, id: &SessionId, now: Timestamp) -> bool {
-        let ended = self.session.take_if(|session| Arc::ptr_eq(&session.id.0, &id.0));
+        let ended = self.session.take_if(|session| session.id.is(id));
         if ended.as_ref().is_some_and(|session| session.listing.is_none()) {
             self.last_live = now;
         }
@@ -158,6 +183,9 @@ impl Channel {
 
     pub fn receive(&mut self, id: &SessionId, update: AgentUpdate) -> Result<News, String> {
         let session = current(&mut self.session, id)?;
+        if update.alive {
+            session.rivals.drain(..).for_each(|rival| rival.send(()).unwrap_or_default());
+        }
         let mut news = News { facts: update.facts.is_some(), ..Default::default() };
         if let Some(facts) = update.facts {
             self.facts = facts;
@@ -191,7 +219,8 @@ impl Channel {
 
     pub fn next_update(&mut self, id: &SessionId) -> Result<Option<HubUpdate>, String> {
         let session = current(&mut self.session, id)?;
-        let (mut update, mut size) = (HubUpdate::default(), 0);
+        let (mut update, mut size) =
+            (HubUpdate { probe: std::mem::take(&mut session.is_probe_unsent), ..Default::default() }, 0);
         while size < FULL_BATCH
             && let Some(key) = session.unsent.pop_first()
         {
@@ -209,12 +238,12 @@ impl Channel {
                 None => {}
             }
         }
-        Ok((size > 0).then_some(update))
+        Ok((size > 0 || update.probe).then_some(update))
     }
 }
 
 fn current<'a>(session: &'a mut Option<Session>, id: &SessionId) -> Result<&'a mut Session, String> {
-    session.as_mut().filter(|session| Arc::ptr_eq(&session.id.0, &id.0)).ok_or_else(|| SUPERSEDED.into())
+    session.as_mut().filter(|session| session.id.is(id)).ok_or_else(|| SUPERSEDED.into())
 }
 
 #[cfg(test)]
@@ -245,7 +274,7 @@ mod tests {
 
         channel.receive(&session, listing(&[("unloaded", ""), ("unplanned", "1")], true)).unwrap();
         let bundles = ["absent", "older", "unloaded"].map(|key| bundle(key, "2")).to_vec();
-        assert_eq!(channel.next_update(&session), Ok(Some(HubUpdate { bundles, released: vec![] })));
+        assert_eq!(channel.next_update(&session), Ok(Some(HubUpdate { bundles, ..Default::default() })));
 
         channel.release("unplanned");
         assert_eq!(channel.next_update(&session).unwrap().unwrap().released, ["unplanned"]);

@@ -21,9 +21,9 @@ use kube::{
 };
 use nave_common::{client::describe, serve, watch::version_of};
 use nave_crds::WorkloadCluster;
-use nave_link::tls::Subject;
+use nave_link::tls::{Subject, sha256};
 use nave_proto::{
-    AgentUpdate, EnrolRequest, EnrolResponse, HubUpdate, LARGEST_MESSAGE,
+    AgentUpdate, EnrolRequest, EnrolResponse, Hello, HubUpdate, LARGEST_MESSAGE, Welcome,
     hub_server::{Hub, HubServer},
 };
 use serde_json::json;
@@ -32,26 +32,33 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
 
 pub use self::channel::{Channel, SessionId};
-use super::{Leader, authority::AgentKey};
+use super::{
+    Leader,
+    authority::AgentKey,
+    world::{Begun, World},
+};
 use crate::key::Kind;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const MOST_CONNECTIONS: usize = 20_000;
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
 /// Without a certificate a caller can only enrol, which takes one small message and a moment.
 const LARGEST_ENROLMENT: usize = 16 << 10;
 const ENROLMENT_DEADLINE: Duration = Duration::from_secs(20);
 
 pub async fn serve(leader: Arc<Leader>, listener: TcpListener) {
-    serve::accept(listener, |socket, _| {
+    serve::accept(listener, MOST_CONNECTIONS, |socket, _| {
         let leader = leader.clone();
         async move {
-            let (stream, chain) = match serve::handshake(leader.authority.serving(), socket).await {
+            let serving = leader.authority.borrow().serving.clone();
+            let (stream, chain) = match serve::handshake(serving.config.clone(), socket).await {
                 Ok(secured) => secured,
                 Err(error) => return tracing::debug!("a handshake with an agent failed: {error}"),
             };
-            let caller = chain.first().and_then(|certificate| Subject::of(certificate).ok());
+            let caller = serving.agent(&chain).unwrap_or(Err(rustls::Error::NoCertificatesPresented));
             let (largest, deadline) = match caller {
-                Some(_) => (LARGEST_MESSAGE, Duration::MAX),
-                None => (LARGEST_ENROLMENT, ENROLMENT_DEADLINE),
+                Ok(_) => (LARGEST_MESSAGE, Duration::MAX),
+                Err(_) => (LARGEST_ENROLMENT, ENROLMENT_DEADLINE),
             };
             let service = HubServer::new(Service { leader, caller }).max_decoding_message_size(largest);
             let connection = http2::Builder::new(TokioExecutor::new())
@@ -70,7 +77,7 @@ pub async fn serve(leader: Arc<Leader>, listener: TcpListener) {
 
 struct Service {
     leader: Arc<Leader>,
-    caller: Option<Subject>,
+    caller: Result<Subject, rustls::Error>,
 }
 
 fn refuse(cluster: &str, reason: String) -> Status {
@@ -101,16 +108,23 @@ impl Hub for Service {
         let cluster = clusters.get_opt(name).await.map_err(unavailable)?;
         let admitted =
             admit::admit(cluster.as_ref().map(|cluster| &cluster.spec), &request, &key.sha256(), Timestamp::now());
-        if let (Some(identity), Some(cluster)) = (admitted.map_err(|reason| refuse(name, reason))?, cluster) {
+        let join = cluster.as_ref().and_then(|cluster| cluster.spec.join.as_ref());
+        let has_token = join.is_some_and(|join| join.secret_sha256 == sha256(request.secret.as_bytes()));
+        let refusal = |reason| if has_token { self.refuse_openly(name, reason) } else { refuse(name, reason) };
+        if let (Some(identity), Some(cluster)) = (admitted.map_err(refusal)?, cluster) {
             let patch = json!({"metadata": {"resourceVersion": cluster.metadata.resource_version}, "spec": {"identity": identity}});
             let stored =
                 clusters.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.map_err(unavailable)?;
             self.leader.progress[&Kind::WorkloadCluster].reach(version_of(&stored)).await;
             tracing::info!("enrolled an agent for cluster {name}");
         }
-        let certificate = self.leader.authority.certify_agent(name, &key);
+        let authority = self.leader.authority.borrow().clone();
         Ok(Response::new(EnrolResponse {
-            certificate_pem: certificate.map_err(|error| Status::internal(error.to_string()))?,
+            certificate_pem: authority
+                .certify_agent(name, &key)
+                .map_err(|error| Status::internal(error.to_string()))?,
+            ca_pin: authority.pin.clone(),
+            renew_after_seconds: authority.lifetimes.agent.as_secs() / 2,
         }))
     }
 
@@ -118,21 +132,66 @@ impl Hub for Service {
 
     async fn sync(&self, request: Request<Streaming<AgentUpdate>>) -> Result<Response<Self::SyncStream>, Status> {
         // The certificate alone says which cluster this is.
-        let caller = self.caller.as_ref().ok_or_else(|| Status::unauthenticated("sync needs a certificate"))?;
+        let caller = self.caller.as_ref().map_err(|error| Status::unauthenticated(error.to_string()))?;
         let mut from_agent = request.into_inner();
         let first = tokio::time::timeout(HELLO_DEADLINE, from_agent.message()).await.unwrap_or(Ok(None))?;
         let hello = first.and_then(|update| update.hello).ok_or_else(|| Status::invalid_argument("no hello"))?;
-        let begun =
-            self.leader.update(|world| world.begin_session(&caller.name, &caller.key_sha256, hello, Timestamp::now()));
-        let id = begun.map_err(|reason| refuse(&caller.name, reason))?;
+        let id = self.begin(caller, &hello).await.map_err(|reason| self.refuse_openly(&caller.name, reason))?;
         tracing::info!("cluster {} is connected", caller.name);
 
         let session = Arc::new(Session { leader: self.leader.clone(), cluster: caller.name.clone(), id });
         let listening = AbortOnDropHandle::new(tokio::spawn(session.clone().listen(from_agent)));
-        let updates = stream::unfold((session, listening), async |(session, listening)| {
-            Some((Ok(session.next_update().await?), (session, listening)))
-        });
+        let mut authorities = self.leader.authority.clone();
+        authorities.mark_changed();
+        let updates =
+            stream::unfold((session, listening, authorities), async |(session, listening, mut authorities)| {
+                let update = tokio::select! {
+                    biased;
+                    Ok(()) = authorities.changed() => welcome(&authorities.borrow().pin),
+                    update = session.next_update() => update?,
+                };
+                Some((Ok(update), (session, listening, authorities)))
+            });
         Ok(Response::new(updates.boxed()))
+    }
+}
+
+fn welcome(ca_pin: &str) -> HubUpdate {
+    let welcome =
+        Welcome { version: VERSION.into(), capabilities: vec![nave_proto::PROBES.into()], ca_pin: ca_pin.into() };
+    HubUpdate { welcome: Some(welcome), ..Default::default() }
+}
+
+impl Service {
+    async fn begin(&self, caller: &Subject, hello: &Hello) -> Result<SessionId, String> {
+        admit::supports(VERSION, &hello.version)?;
+        let mut was_probed = false;
+        loop {
+            let begin = |world: &mut World| {
+                world.begin_session(&caller.name, &caller.key_sha256, hello, was_probed, Timestamp::now())
+            };
+            match self.leader.update(begin)? {
+                Begun::Session(id) => return Ok(id),
+                Begun::Contested(answer) => match tokio::time::timeout(nave_proto::PROBE_DEADLINE, answer).await {
+                    Ok(Ok(())) => {
+                        return Err(
+                            "another agent with the same identity is connected and answers: stop one of them".into()
+                        );
+                    }
+                    // That session has ended, and a third process may have the next.
+                    Ok(Err(_)) => {}
+                    Err(_) => was_probed = true,
+                },
+            }
+        }
+    }
+
+    /// For a caller who has the cluster's key or its token. A stranger cannot make the hub write anything.
+    fn refuse_openly(&self, cluster: &str, reason: String) -> Status {
+        match self.leader.update(|world| world.note_refusal(cluster, &reason, Timestamp::now())) {
+            true => refuse(cluster, reason),
+            false => Status::permission_denied(reason),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where the world meets the agents: what is sent to them, and what their reports make due.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use nave_crds::WorkloadCluster;
 use nave_proto::{AgentUpdate, Bundle, Hello, HubUpdate, report::State};
 
@@ -19,6 +19,15 @@ pub enum Delivery {
     /// Whatever was sent last stands.
     Unchanged,
     Send(Bundle),
+}
+
+/// How long the status shows a refusal. An agent that is refused tries again well within it.
+pub const REFUSAL_SHOWN: SignedDuration = SignedDuration::from_secs(60);
+
+pub enum Begun {
+    Session(SessionId),
+    /// Gives a value if the agent that has the session is alive.
+    Contested(tokio::sync::oneshot::Receiver<()>),
 }
 
 impl World {
@@ -41,7 +50,7 @@ impl World {
                 channel.release(&text);
             }
             let left = channel.report(&text).filter(|report| report.state() != State::Gone);
-            let is_orphan = left.is_some_and(|report| !is_ours(&report.incarnation));
+            let is_orphan = left.is_some_and(|report| report.has_predecessor || !is_ours(&report.incarnation));
             if channel.set_orphan(&text, is_orphan) {
                 self.due.push(Key::cluster(&cluster));
             }
@@ -67,25 +76,43 @@ impl World {
         self.channels.entry(name.to_owned()).or_insert_with(|| Channel::new(began)).admit_only(registered.as_deref());
     }
 
-    /// Starts a session for the agent that proved `key_sha256`, or says why not. It replaces any earlier one.
-    pub fn begin_session(
-        &mut self,
-        cluster: &str,
-        key_sha256: &str,
-        hello: Hello,
-        now: Timestamp,
-    ) -> Result<SessionId, String> {
+    /// The channel of the agent that proved `key_sha256`, or why it gets none.
+    fn admit(&mut self, cluster: &str, key_sha256: &str, hello: &Hello) -> Result<&mut Channel, String> {
         let spec = self.cluster_object(cluster).map(|cluster| &cluster.spec);
         let Some(spec) = spec.filter(|spec| spec.registered_key() == Some(key_sha256)) else {
             return Err(format!("its key is not the one registered for cluster {cluster}: it needs a new join token"));
         };
-        if spec.identity.as_ref().is_none_or(|identity| identity.cluster_uid != hello.cluster_uid) {
-            return Err(format!("the identity of cluster {cluster} was made on another Kubernetes cluster"));
+        if spec.identity.as_ref().map(|it| &it.cluster_uid) != hello.presence.as_ref().map(|it| &it.cluster_uid) {
+            return Err(format!("the identity of cluster {cluster} was copied to another Kubernetes cluster"));
         }
-        let channel = self.channels.get_mut(cluster).ok_or("the cluster is unknown")?;
-        let session = channel.begin(key_sha256, hello, now);
+        self.channels.get_mut(cluster).ok_or_else(|| "the cluster is unknown".into())
+    }
+
+    /// Starts a session, which replaces any earlier one. Where another process has that, it is probed first, unless
+    /// that `was_probed` and did not answer.
+    pub fn begin_session(
+        &mut self,
+        cluster: &str,
+        key_sha256: &str,
+        hello: &Hello,
+        was_probed: bool,
+        now: Timestamp,
+    ) -> Result<Begun, String> {
+        let channel = self.admit(cluster, key_sha256, hello)?;
+        if !was_probed && let Some(answer) = channel.probe_for(hello) {
+            return Ok(Begun::Contested(answer));
+        }
+        let session = channel.begin(key_sha256, hello.clone(), now);
         self.presence_changed(cluster);
-        Ok(session)
+        Ok(Begun::Session(session))
+    }
+
+    /// Shows a refusal in the cluster's status. Whether it is news.
+    pub fn note_refusal(&mut self, cluster: &str, reason: &str, now: Timestamp) -> bool {
+        let Some(channel) = self.channels.get_mut(cluster) else { return true };
+        let earlier = channel.refused.replace((now, reason.to_owned()));
+        self.due.push(Key::cluster(cluster));
+        earlier.is_none_or(|(at, earlier)| earlier != reason || now.duration_since(at) > REFUSAL_SHOWN)
     }
 
     /// Whether that was the current session.

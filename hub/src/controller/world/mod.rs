@@ -15,7 +15,7 @@ use nave_common::watch::{Change, version_of};
 
 use self::index::Index;
 pub use self::{
-    agents::Delivery,
+    agents::{Begun, Delivery, REFUSAL_SHOWN},
     entry::{Body, Claim, Entry, Unreadable, Watched, annotation, label},
     snapshot::{Presence, Snapshot},
 };

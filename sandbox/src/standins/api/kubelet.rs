@@ -4,10 +4,9 @@ use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
 use futures::StreamExt;
-use http::{Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use hyper::{body::Frame, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper::body::Frame;
 use nave_common::{
     console::Refusal,
     serve::{self, Request},
@@ -26,25 +25,18 @@ type Body = UnsyncBoxBody<Bytes, Infallible>;
 
 /// `tls` lets in only the API server, which has checked the user's rights and the container's name.
 pub async fn serve(listener: TcpListener, tls: Arc<ServerConfig>, control: Arc<Control>) {
-    serve::accept(listener, |socket, _| {
-        let (tls, control) = (tls.clone(), control.clone());
-        async move {
-            let Ok((stream, _)) = serve::handshake(tls, socket).await else { return };
-            let service = service_fn(|request| std::future::ready(answer(&control, &request)));
-            if let Err(error) = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await {
-                tracing::debug!("a connection to the kubelet stand-in ended: {error}");
-            }
-        }
-    })
-    .await;
+    serve::https(listener, move || tls.clone(), move |request, _| std::future::ready(answer(&control, &request))).await;
 }
 
-fn answer(control: &Control, request: &Request) -> http::Result<http::Response<Body>> {
+fn answer(control: &Control, request: &Request) -> http::Response<Body> {
     let (code, body) = match container_log(control, request) {
         Ok(body) => (StatusCode::OK, body),
         Err(refusal) => (refusal.code, Full::from(refusal.message).boxed_unsync()),
     };
-    http::Response::builder().status(code).header(http::header::CONTENT_TYPE, "text/plain").body(body)
+    let mut response = http::Response::new(body);
+    *response.status_mut() = code;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
+    response
 }
 
 fn container_log(control: &Control, request: &Request) -> Result<Body, Refusal> {

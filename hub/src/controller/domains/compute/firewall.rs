@@ -28,8 +28,8 @@ pub fn policy(instance: &str, groups: &[Option<&SecurityGroupSpec>]) -> Value {
         spec["policyTypes"] = json!(["Ingress", "Egress"]);
     }
     let usable = || groups.iter().flatten();
-    let ingress = rules(usable().flat_map(|group| &group.ingress_rules), "from");
-    let egress = rules(usable().flat_map(|group| &group.egress_rules), "to");
+    let ingress = rules(usable().flat_map(|group| &group.ingress_rules), true);
+    let egress = rules(usable().flat_map(|group| &group.egress_rules), false);
     // The API server drops an empty list, which would then look like drift.
     for (direction, rules) in
         [("ingress", ingress), ("egress", egress)].into_iter().filter(|(_, rules)| !rules.is_empty())
@@ -40,7 +40,8 @@ pub fn policy(instance: &str, groups: &[Option<&SecurityGroupSpec>]) -> Value {
 }
 
 /// Rules are never merged: within one, OVN lets a single port narrow "every port" of the same protocol.
-fn rules<'a>(rules: impl Iterator<Item = &'a SecurityRule>, peers_field: &str) -> Vec<Value> {
+fn rules<'a>(rules: impl Iterator<Item = &'a SecurityRule>, is_inbound: bool) -> Vec<Value> {
+    let peers_field = if is_inbound { "from" } else { "to" };
     let render = |Allowance { peers, protocols, ports }| {
         let mut rule = json!({});
         if !peers.is_empty() {
@@ -56,7 +57,7 @@ fn rules<'a>(rules: impl Iterator<Item = &'a SecurityRule>, peers_field: &str) -
         }
         rule
     };
-    rules.filter_map(express).collect::<BTreeSet<_>>().into_iter().map(render).collect()
+    rules.filter_map(|rule| express(rule, is_inbound)).collect::<BTreeSet<_>>().into_iter().map(render).collect()
 }
 
 #[cfg(test)]
@@ -119,7 +120,20 @@ mod tests {
             packet.protocol != "ICMP"
                 && (i64::from(first)..=rule.port_to.unwrap_or(first).into()).contains(&packet.port)
         });
-        is_protocol && is_port && (ranges.is_empty() || ranges.iter().any(|range| covers(range, packet)))
+        let peers = one_family(rule, packet).map_or(ranges, |(peer, _)| vec![peer]);
+        is_protocol && is_port && (peers.is_empty() || peers.iter().any(|range| covers(range, packet)))
+    }
+
+    /// The peer's range and the VM's own, when a rule has two of one family.
+    fn one_family<'a>(rule: &'a SecurityRule, packet: &Packet) -> Option<(&'a String, &'a String)> {
+        let (from, to) = rule.source_cidr.as_ref().zip(rule.destination_cidr.as_ref())?;
+        let is_one = !from.is_empty() && !to.is_empty() && from.contains(':') == to.contains(':');
+        is_one.then_some(if packet.is_inbound { (from, to) } else { (to, from) })
+    }
+
+    fn is_expressible(rule: &SecurityRule, packet: &Packet) -> bool {
+        rule.protocol != Protocol::Icmp
+            && one_family(rule, packet).is_none_or(|(peer, own)| own.ends_with("/0") || own == peer)
     }
 
     fn random_rules(rng: &mut Rng) -> Vec<SecurityRule> {
@@ -175,7 +189,7 @@ mod tests {
                     .flatten()
                     .flat_map(|group| if packet.is_inbound { &group.ingress_rules } else { &group.egress_rules });
                 let rules: Vec<_> = rules.collect();
-                let by_rule = rules.iter().any(|rule| rule.protocol != Protocol::Icmp && allows(rule, &packet));
+                let by_rule = rules.iter().any(|rule| is_expressible(rule, &packet) && allows(rule, &packet));
                 let by_default = match packet.is_inbound {
                     true => groups.is_empty() && packet.is_from_own_subnet,
                     false => rules.is_empty() && groups.iter().all(Option::is_some),

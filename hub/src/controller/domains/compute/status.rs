@@ -1,6 +1,6 @@
 //! An instance's status. Its owner cannot look at the workload cluster, so this must say why a VM does not boot.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use nave_crds::{
     ComputeInstance,
     compute::{ComputeInstanceStatus, InstancePhase, RunStrategy, TenantReference, VirtualMachineReference},
@@ -104,7 +104,7 @@ pub fn conclude(
         };
         conditions.set("Provisioned", false, reason, &obstacle.message);
     }
-    conditions.check("SpecHonoured", &honoured(instance));
+    conditions.check("SpecHonoured", &honoured(instance, status.last_restarted_at.as_ref()));
 }
 
 /// Whether a restart is under way. When it is over, the status takes the time that was asked for.
@@ -160,6 +160,10 @@ fn progress(
         "Running" if machine.is_true("Paused") => (Paused, Ok(())),
         "Running" | "Migrating" | "WaitingForReceiver" => (Running, Ok(())),
         "Paused" => (Paused, Ok(())),
+        "Terminating" => (
+            Failed,
+            Err(Obstacle::waiting("ProvisioningFailed", "the VM was deleted on its cluster, and is being made again")),
+        ),
         "Stopping" => (Stopping, Ok(())),
         "Stopped" => (Stopped, Ok(())),
         "Unknown" => (unchanged, Ok(())),
@@ -190,10 +194,19 @@ fn complaint(report: &Report) -> Option<String> {
 }
 
 /// Names the fields that have no effect, so that none is dropped in silence.
-fn honoured(instance: &ComputeInstance) -> Result<(), Obstacle> {
+fn honoured(instance: &ComputeInstance, last_restart: Option<&Time>) -> Result<(), Obstacle> {
     let spec = &instance.spec;
     let is_other_template = |id: &str| id != TEMPLATE && TEMPLATE.strip_prefix("osac.templates.") != Some(id);
+    let is_known_family = |family: &str| ["linux", "windows"].iter().any(|known| family.eq_ignore_ascii_case(known));
     let ignored = [
+        (
+            spec.restart_requested_at.as_ref().zip(last_restart).is_some_and(|(asked, last)| asked < last),
+            "restartRequestedAt (only a time after status.lastRestartedAt restarts the VM)",
+        ),
+        (
+            given(&spec.guest_os_family).is_some_and(|it| !is_known_family(it)),
+            "guestOSFamily (anything but windows means linux)",
+        ),
         (
             spec.network_attachments.len() > 1,
             "networkAttachments after the first, and their groups (a VM has one interface)",

@@ -47,12 +47,12 @@ impl Domain for SecurityGroup {
     fn describe(&self, evidence: Evidence<'_, ()>, status: &mut SecurityGroupStatus) -> Result<(), Obstacle> {
         let directions = [("ingressRules", &self.spec.ingress_rules), ("egressRules", &self.spec.egress_rules)];
         let void = directions.into_iter().flat_map(|(field, list)| {
-            let void = list.iter().enumerate().filter(|(_, rule)| rules::express(rule).is_none());
+            let void = list.iter().enumerate().filter(move |(_, rule)| rules::express(rule, field == "ingressRules").is_none());
             void.map(move |(index, rule)| match rule.protocol {
                 Protocol::Icmp => {
                     format!("{field}[{index}] (NetworkPolicy cannot express ICMP alone; protocol all includes it)")
                 }
-                _ => format!("{field}[{index}] (its range or its ports are malformed)"),
+                _ => format!("{field}[{index}] (it is malformed, or narrows the VM's own side with a second range of the same family)"),
             })
         });
         let enforced = match some_of(void, 5, ", ") {

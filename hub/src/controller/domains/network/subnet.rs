@@ -113,7 +113,25 @@ impl Domain for Subnet {
         let key = self.key();
         status.namespace = Some(segment::namespace_of(&key));
         segment::outcome(evidence.report)?;
-        references::network(&key, &self.spec.virtual_network, &evidence.claim.tenant, evidence.view).map(drop)
+
+        // Its parents can be deleted while it has no instance, and come back as something else.
+        let Evidence { claim, view, .. } = evidence;
+        let parent = references::network(&key, &self.spec.virtual_network, &claim.tenant, view)?;
+        fits(&ranges(self)?, &virtual_network::check(parent)?)?;
+        references::tenant(&self.metadata, view)?;
+        let cluster = claim.cluster.as_ref().and_then(|name| view.cluster(name));
+        // A cluster that is given another region later keeps what it has.
+        let is_older = self.metadata.creation_timestamp <= parent.metadata.creation_timestamp;
+        match cluster.filter(|cluster| is_older && cluster.spec.region != parent.spec.region) {
+            None => Ok(()),
+            Some(cluster) => Err(Obstacle::stalled(
+                "OutsideNetwork",
+                format!(
+                    "it is in region {}, and its network in {}: create the subnet again",
+                    cluster.spec.region, parent.spec.region
+                ),
+            )),
+        }
     }
 
     fn conclude(&self, outcome: &Result<(), Obstacle>, status: &mut SubnetStatus, _: &Snapshot<'_>) {

@@ -13,7 +13,10 @@ use std::{
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures::FutureExt;
-use http::{StatusCode, header::CONTENT_TYPE};
+use http::{
+    HeaderValue, StatusCode,
+    header::{CONNECTION, CONTENT_TYPE},
+};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
     body::{Body, Incoming},
@@ -111,7 +114,14 @@ where
     let service = service_fn(move |request| {
         asked.notify_one();
         let response = handler(request);
-        async move { Ok::<_, Infallible>(response.await) }
+        async move {
+            let mut response = response.await;
+            // A stranger does not get the long wait that a known caller's idle connection does.
+            if response.status() == StatusCode::UNAUTHORIZED {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
     });
     let served = http1::Builder::new()
         .timer(TokioTimer::new())
@@ -135,7 +145,7 @@ pub async fn read_json<T: DeserializeOwned>(request: Request) -> Result<T> {
 fn respond(code: StatusCode, content_type: &'static str, body: String) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = code;
-    response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(content_type));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
@@ -178,7 +188,9 @@ impl Readiness {
                     "/readyz" | "/healthz" | "/livez" => (StatusCode::OK, "ok"),
                     _ => (StatusCode::NOT_FOUND, "not found"),
                 };
-                std::future::ready(respond(code, "text/plain", body.to_owned()))
+                let mut response = respond(code, "text/plain", body.to_owned());
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                std::future::ready(response)
             })
         })
         .await;

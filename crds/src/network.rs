@@ -88,6 +88,8 @@ pub struct SubnetStatus {
     pub network: NetworkStatus,
     /// The subnet's namespace on its cluster.
     pub namespace: Option<String>,
+    /// The region that it was placed for.
+    pub region: Option<String>,
 }
 
 /// Rules can change at any time, and reach running VMs without a restart.

@@ -230,6 +230,10 @@ spec:
                   - type
                   type: object
                 type: array
+              region:
+                description: The region that it was placed for.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -97,7 +97,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [nave-agent-join]
-    verbs: [get]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [nave-agent-identity]

@@ -19,7 +19,7 @@ pub use crate::{
 };
 
 /// Only a hang takes this long. No test measures speed.
-pub const PATIENCE: Duration = Duration::from_secs(50);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Polls until `attempt` succeeds. Its last error says what was there instead.
 pub async fn eventually<T>(what: &str, attempt: impl AsyncFn() -> Result<T, String>) -> T {

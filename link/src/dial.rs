@@ -66,6 +66,10 @@ impl Dialer {
         self.choice == Choice::Quic || self.choice == Choice::Auto && matches!(self.proxy(gateway), Ok(None))
     }
 
+    pub fn may_use_tcp(&self) -> bool {
+        self.choice != Choice::Quic
+    }
+
     /// Resolves the name afresh on every call.
     pub async fn dial(&self, gateway: &Address, tls: &Arc<ClientConfig>) -> io::Result<Acceptor> {
         let (mut quic, mut tcp) = (pin!(self.dial_quic(gateway, tls)), pin!(self.dial_tcp(gateway, tls)));
@@ -98,7 +102,7 @@ impl Dialer {
             .map_err(|_| io::Error::other("no answer over UDP"))?
     }
 
-    async fn dial_tcp(&self, gateway: &Address, tls: &Arc<ClientConfig>) -> io::Result<Acceptor> {
+    pub async fn dial_tcp(&self, gateway: &Address, tls: &Arc<ClientConfig>) -> io::Result<Acceptor> {
         use CertificateError::{ExpiredContext, NotValidYetContext, UnknownIssuer};
         let dialling = async {
             let refusal = match secure(self.connect(gateway).await?, gateway, tls).await {

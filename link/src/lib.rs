@@ -40,7 +40,7 @@ pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
 /// Ordered bytes both ways, with flow control of their own. Shutting down ends one direction. Dropping ends both,
-/// after what was written has been delivered.
+/// after what was written has been delivered. An empty write fails some time after the other end has dropped it.
 pub type Stream = Box<dyn Duplex>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

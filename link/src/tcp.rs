@@ -172,7 +172,11 @@ impl AsyncRead for H2Stream {
 impl AsyncWrite for H2Stream {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         if bytes.is_empty() {
-            return Poll::Ready(Ok(0));
+            return Poll::Ready(if self.send.poll_reset(cx).is_ready() {
+                Err(io::ErrorKind::BrokenPipe.into())
+            } else {
+                Ok(0)
+            });
         }
         self.send.reserve_capacity(bytes.len());
         while self.send.capacity() == 0 {

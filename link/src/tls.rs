@@ -118,9 +118,14 @@ impl Server {
 
     /// Whether the caller is a gateway of this hub.
     pub fn is_gateway(&self, chain: &[CertificateDer<'_>]) -> bool {
+        self.is_gateway_at(chain, UnixTime::now())
+    }
+
+    /// Whether a gateway that called at that time would be taken again, by the CAs that are trusted now.
+    pub fn is_gateway_at(&self, chain: &[CertificateDer<'_>], time: UnixTime) -> bool {
         chain
             .split_first()
-            .is_some_and(|(own, others)| verify_role(self.roots.clone(), GATEWAY, own, others, UnixTime::now()).is_ok())
+            .is_some_and(|(own, others)| verify_role(self.roots.clone(), GATEWAY, own, others, time).is_ok())
     }
 }
 

@@ -34,6 +34,7 @@ macro_rules! on_every_transport {
 on_every_transport!(
     bytes_cross_unchanged_both_ways_and_each_direction_ends_alone,
     what_was_written_before_a_drop_arrives,
+    an_empty_write_tells_that_the_other_end_has_left_behind_unread_bytes,
     stalled_streams_hold_little_and_block_no_other,
     either_end_can_end_the_link_and_its_streams,
     both_ends_notice_a_silent_peer,
@@ -156,6 +157,20 @@ async fn what_was_written_before_a_drop_arrives(by: Choice) {
         let write = async move { writer.write_all(&noise(1 << 20)).await.unwrap() };
         assert!(tokio::join!(write, read_all(reader)).1 == noise(1 << 20));
     }
+}
+
+async fn an_empty_write_tells_that_the_other_end_has_left_behind_unread_bytes(by: Choice) {
+    let (opener, mut acceptor) = link(by).await;
+    let (mut near, mut far) = stream(&opener, &mut acceptor).await;
+    while tokio::time::timeout(Duration::from_millis(100), near.write(&[0; 1 << 16])).await.is_ok() {}
+    assert_eq!(far.write(&[]).await.unwrap(), 0);
+    drop(near);
+    let noticing = async {
+        while far.write(&[]).await.is_ok() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), noticing).await.unwrap();
 }
 
 async fn stalled_streams_hold_little_and_block_no_other(by: Choice) {

@@ -1,6 +1,6 @@
 //! Getting a certificate: first with a join token, and from then on by proving the key.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::jiff::Timestamp;
@@ -8,6 +8,7 @@ use nave_common::{backoff::Backoff, process::Trouble};
 use nave_link::{JoinToken, tls};
 use nave_proto::{EnrolRequest, stream_header::Purpose};
 use rcgen::{CertificateParams, KeyPair};
+use tokio::sync::Notify;
 
 use super::{
     hub::{self, Rejected},
@@ -17,44 +18,63 @@ use crate::Agent;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 
-/// Brings the identity up to date with the Secrets: enrols with a token that is new, and renews when that is due.
-pub async fn refresh(agent: &Agent) -> Result<()> {
-    let (store, identities) = (Store::new(&agent.client), &agent.identities);
-    // The link must not depend on this cluster's API server, which may be what the hub needs to hear about.
-    let joined = follow_secrets(agent, &store).await;
-    if let Some(mut identity) = identities.current().ok().filter(Identity::is_due_for_renewal) {
-        certify(agent, &mut identity, "").await.context("cannot renew the certificate")?;
-        identities.set(identity.clone());
-        tracing::info!("renewed the certificate");
-        store.save(&Stored { enrolled: Some(identity), ..store.load().await? }).await?;
+/// Enrols with each new token, and renews in place. Returns only when an agent that has no identity is refused one.
+pub async fn keep_identity(agent: &Agent) -> anyhow::Error {
+    let (store, token_changed) = (Store::new(&agent.client), Notify::new());
+    let upkeep = async {
+        let (mut backoff, mut trouble) =
+            (Backoff::new(Duration::from_millis(100), Duration::from_secs(5)), Trouble::default());
+        token_changed.notified().await;
+        loop {
+            match refresh(agent, &store).await {
+                Ok(()) => {
+                    backoff.reset();
+                    trouble = Trouble::default();
+                }
+                Err(error) if error.is::<Rejected>() && agent.identities.current().is_err() => return error,
+                Err(error) => {
+                    trouble.report(&error);
+                    backoff.wait().await;
+                    // A token that was refused is not tried over and over.
+                    if !error.is::<Rejected>() {
+                        continue;
+                    }
+                }
+            }
+            tokio::select! { () = token_changed.notified() => {}, () = agent.identities.renewal_due() => backoff.wait().await }
+        }
+    };
+    tokio::select! {
+        error = upkeep => error,
+        () = store.follow_token(|| token_changed.notify_one()) => anyhow!("the watch on the join token ended"),
     }
-    joined
 }
 
-/// Renews in place: the link and its consoles go on.
-pub async fn keep_renewed(agent: &Agent) -> Result<Infallible> {
-    let (mut backoff, mut trouble) =
-        (Backoff::new(Duration::from_millis(200), Duration::from_secs(30)), Trouble::default());
-    loop {
-        agent.identities.renewal_due().await;
-        backoff.wait().await;
-        if let Err(error) = refresh(agent).await {
-            trouble.report(&error);
-        }
-        if !agent.identities.current()?.is_due_for_renewal() {
-            backoff.reset();
+async fn refresh(agent: &Agent, store: &Store) -> Result<()> {
+    // First, so that renewal does not depend on this cluster's API server.
+    let mut renewed = Ok(());
+    if let Some(mut identity) = agent.identities.current().ok().filter(Identity::is_due_for_renewal) {
+        renewed = certify(agent, &mut identity, "").await.context("cannot renew the certificate");
+        if renewed.is_ok() {
+            agent.identities.set(identity);
+            tracing::info!("renewed the certificate");
         }
     }
+    follow_secrets(agent, store).await.and(renewed)
 }
 
 async fn follow_secrets(agent: &Agent, store: &Store) -> Result<()> {
     let mut stored = store.load().await?;
-    // For the same key, what is in memory is at least as new.
-    let known = agent.identities.current().ok();
-    let known = known.filter(|known| stored.enrolled.as_ref().is_none_or(|stored| stored.key == known.key));
-    stored.enrolled = known.or(stored.enrolled);
-    if let Some(identity) = &stored.enrolled {
-        agent.identities.set(identity.clone());
+    match (agent.identities.current(), &stored.enrolled) {
+        // Another process of this agent has enrolled, or this one has just started.
+        (known, Some(enrolled)) if known.as_ref().ok().is_none_or(|known| known.key != enrolled.key) => {
+            agent.identities.set(enrolled.clone())
+        }
+        (Ok(known), enrolled) if enrolled.as_ref().is_none_or(|enrolled| enrolled.certificate != known.certificate) => {
+            stored.enrolled = Some(known);
+            store.save(&stored).await?;
+        }
+        _ => {}
     }
     match store.token().await? {
         Ok(Some(token)) if stored.enrolled.as_ref().is_some_and(|identity| identity.is_for(&token)) => Ok(()),
@@ -87,7 +107,11 @@ async fn certify(agent: &Agent, identity: &mut Identity, secret: &str) -> Result
         cluster_uid: agent.presence.cluster_uid.clone(),
     };
     let anonymous = |role| tls::client(&identity.ca_pin, role, None);
+    let in_session = agent.identities.calls.lock().clone().filter(|_| secret.is_empty());
     let asking = async {
+        if let Some(mut calls) = in_session {
+            return Ok(calls.enrol(request).await.map_err(|status| hub::explain(agent, &status))?.into_inner());
+        }
         let mut link = hub::dial(agent, &agent.identities.gateway_of(identity)?, &anonymous(tls::GATEWAY)?).await?;
         let mut stream = link.accept().await.context("the gateway is busy, or reaches no controller")?;
         let Purpose::Control(_) = hub::purpose(&mut stream).await? else { bail!("the gateway offers no enrolment") };

@@ -20,8 +20,10 @@ pub struct Rejected(pub String);
 
 type Channel = BoxCloneService<http::Request<Body>, http::Response<hyper::body::Incoming>, hyper::Error>;
 
+pub type Calls = HubClient<Channel>;
+
 pub struct Controller {
-    pub calls: HubClient<Channel>,
+    pub calls: Calls,
     _connection: AbortOnDropHandle<hyper::Result<()>>,
 }
 

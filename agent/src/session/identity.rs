@@ -80,15 +80,21 @@ pub struct Identities {
     current: watch::Sender<Option<Identity>>,
     /// Replaces the address that the join token gave.
     gateway: Option<Address>,
+    /// The connection of the live session. Renewing on it does not compete with strangers at the gateway.
+    pub(super) calls: parking_lot::Mutex<Option<super::hub::Calls>>,
 }
 
 impl Identities {
     pub fn new(gateway: Option<Address>) -> Self {
-        Self { current: watch::Sender::default(), gateway }
+        Self { current: watch::Sender::default(), gateway, calls: Default::default() }
     }
 
     pub fn current(&self) -> Result<Identity> {
         self.current.borrow().clone().context("the agent is not enrolled")
+    }
+
+    pub async fn enrolled(&self) {
+        drop(self.current.subscribe().wait_for(Option::is_some).await);
     }
 
     pub fn set(&self, identity: Identity) {
@@ -136,6 +142,11 @@ impl Store {
         let text = self.read(JOIN_SECRET, "token").await?;
         let token = text.map(|text| String::from_utf8_lossy(&text).parse()).transpose();
         Ok(token.with_context(|| format!("the Secret {NAMESPACE}/{JOIN_SECRET} holds no usable token")))
+    }
+
+    /// Calls `on_change` whenever the join token may have changed.
+    pub async fn follow_token(&self, on_change: impl Fn()) {
+        nave_common::watch::follow_one(self.0.clone(), JOIN_SECRET, |_| on_change()).await;
     }
 
     pub async fn load(&self) -> Result<Stored> {

@@ -47,8 +47,10 @@ impl Link {
             }
             Ok(tokio::io::split(stream))
         };
-        let (from_gateway, to_gateway) =
-            timeout(ATTEND_DEADLINE, attending).await.context("the gateway is silent")??;
+        let (from_gateway, to_gateway) = timeout(ATTEND_DEADLINE, attending)
+            .await
+            .map_err(std::io::Error::from)
+            .context("the gateway is silent")??;
         let (asked_to_move, retired, streams, trouble) = Default::default();
         Ok(Self { agent: agent.clone(), acceptor, from_gateway, to_gateway, asked_to_move, retired, streams, trouble })
     }
@@ -96,11 +98,11 @@ async fn serve(agent: Arc<Agent>, mut stream: Stream, transport: Transport, reti
         Purpose::Console(request) => console::serve(&agent, request, stream).await.context("a console failed"),
         Purpose::Probe(_) | Purpose::Attend(_) => Ok(frame::write(&mut stream, &agent.presence).await?),
         Purpose::Refusal(refusal) => Err(hub::refused(&agent, &refusal.reason, refusal.renew)),
-        Purpose::Control(_) => {
+        Purpose::Control(control) => {
             let syncing = async {
                 // A link outlives certificates, so each session takes the newest.
                 let tls = agent.identities.current()?.tls(tls::CONTROLLER)?;
-                sync::run(&agent, hub::controller(stream, tls).await?, transport).await
+                sync::run(&agent, hub::controller(stream, tls).await?, transport, control.contested).await
             };
             retired.run_until_cancelled(syncing).await.unwrap_or(Ok(()))
         }

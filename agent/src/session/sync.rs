@@ -20,22 +20,25 @@ impl Drop for Session<'_> {
     fn drop(&mut self) {
         if self.agent.update(|state| state.end_session(self.id)) {
             self.agent.readiness.set(false);
+            self.agent.identities.calls.lock().take();
         }
         self.agent.news.notify_waiters();
     }
 }
 
-pub async fn run(agent: &Arc<Agent>, mut controller: Controller, transport: Transport) -> Result<()> {
+pub async fn run(agent: &Arc<Agent>, mut controller: Controller, transport: Transport, contested: bool) -> Result<()> {
     let session = Session { agent, id: agent.update(|state| state.begin_session()) };
     let hello = Hello {
         version: env!("CARGO_PKG_VERSION").into(),
         presence: Some(agent.presence.clone()),
         transport: transport.to_string(),
+        contested,
         capabilities: vec![nave_proto::PROBES.into()],
     };
     let first = stream::iter([AgentUpdate { hello: Some(hello), ..Default::default() }]);
     let answer = controller.calls.sync(first.chain(updates(agent.clone(), session.id))).await;
     let mut from_hub = answer.map_err(|status| hub::explain(agent, &status))?.into_inner();
+    *agent.identities.calls.lock() = Some(controller.calls.clone());
     while let Some(update) = from_hub.message().await.map_err(|status| hub::explain(agent, &status))? {
         if let Some(welcome) = &update.welcome {
             tracing::info!("syncing with the hub, version {}, over {transport}", welcome.version);

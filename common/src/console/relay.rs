@@ -1,6 +1,11 @@
 //! Joins a WebSocket to a stream of bytes.
 
-use std::{collections::VecDeque, io, time::Duration};
+use std::{
+    collections::VecDeque,
+    io,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures::{
@@ -9,7 +14,7 @@ use futures::{
 };
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf},
-    time::{MissedTickBehavior, interval_at, timeout},
+    time::{Interval, MissedTickBehavior, interval_at, timeout},
 };
 use tokio_tungstenite::tungstenite::{
     Message,
@@ -49,9 +54,11 @@ impl<S: AsyncRead + AsyncWrite> Relay<S> {
 
     /// Carries bytes until either side ends.
     pub async fn run(&mut self) -> End {
+        let health = Health::default();
         tokio::select! {
-            end = inward(&mut self.from_socket, &mut self.to_stream, &mut self.bytes_from_socket) => end,
-            end = outward(&mut self.from_stream, &mut self.to_socket, &mut self.bytes_to_socket) => end,
+            end = inward(&mut self.from_socket, &mut self.to_stream, &mut self.bytes_from_socket, &health) => end,
+            end = outward(&mut self.from_stream, &mut self.to_socket, &mut self.bytes_to_socket, &health) => end,
+            end = health.deadlock() => end,
         }
     }
 
@@ -70,53 +77,91 @@ impl<S: AsyncRead + AsyncWrite> Relay<S> {
     }
 }
 
-async fn inward(socket: &mut SplitStream<Socket>, stream: &mut (impl AsyncWrite + Unpin), count: &mut u64) -> End {
-    let (mut unwritten, mut length) = (VecDeque::<Bytes>::new(), 0);
-    // An empty or tiny message still takes room.
-    let weight = |bytes: usize, messages: usize| bytes + messages * size_of::<Bytes>();
-    let farewell = loop {
+/// A side that has left may have bytes on their way, and its end comes only after them. If the other side has stopped
+/// taking any, that end never comes.
+#[derive(Default)]
+struct Health {
+    socket_left: AtomicBool,
+    stream_left: AtomicBool,
+    has_moved: AtomicBool,
+}
+
+impl Health {
+    async fn deadlock(&self) -> End {
+        loop {
+            let (socket_left, stream_left) = (self.socket_left.load(Relaxed), self.stream_left.load(Relaxed));
+            tokio::time::sleep(PING_INTERVAL).await;
+            match (self.has_moved.swap(false, Relaxed), socket_left, stream_left) {
+                (false, true, _) => return End::Socket(None),
+                (false, _, true) => return End::Stream(Ok(())),
+                _ => {}
+            }
+        }
+    }
+}
+
+fn ticks() -> Interval {
+    let mut ticks = interval_at(tokio::time::Instant::now() + PING_INTERVAL, PING_INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks
+}
+
+async fn inward(
+    socket: &mut SplitStream<Socket>,
+    stream: &mut (impl AsyncWrite + Unpin),
+    count: &mut u64,
+    health: &Health,
+) -> End {
+    let (mut unwritten, mut length, mut checks) = (VecDeque::<Bytes>::new(), 0, ticks());
+    let (mut farewell, mut is_check_due) = (None, false);
+    while farewell.is_none() || !unwritten.is_empty() {
+        // A tiny message takes more room than its length.
+        let has_room = length + unwritten.len() * size_of::<Bytes>() < READ_AHEAD;
         let first = unwritten.front().map_or(&[][..], |first| first);
         tokio::select! {
             biased;
-            written = stream.write(first), if !first.is_empty() => match written {
-                Ok(0) => return End::Stream(Ok(())),
-                Ok(written) => {
-                    length -= written;
-                    unwritten[0].advance(written);
-                    unwritten.pop_front_if(|first| first.is_empty());
+            // An empty write asks whether the stream's other end is still there.
+            written = stream.write(first), if !first.is_empty() || is_check_due => {
+                is_check_due = false;
+                match (written, unwritten.front_mut()) {
+                    (Ok(written @ 1..), Some(first)) => {
+                        length -= written;
+                        first.advance(written);
+                        unwritten.pop_front_if(|first| first.is_empty());
+                        health.has_moved.store(true, Relaxed);
+                    }
+                    (Ok(_), None) => {}
+                    _ => {
+                        (unwritten, length) = (VecDeque::new(), 0);
+                        health.stream_left.store(true, Relaxed);
+                    }
                 }
-                // The stream's other end may have stopped reading with output still on its way.
-                Err(_) => (unwritten, length) = (VecDeque::new(), 0),
-            },
-            message = socket.next(), if weight(length, unwritten.len()) < READ_AHEAD => match message {
+            }
+            message = socket.next(), if has_room && farewell.is_none() => match message {
                 Some(Ok(Message::Binary(bytes))) if !bytes.is_empty() => {
                     (length, *count) = (length + bytes.len(), *count + bytes.len() as u64);
                     // A slice would keep the socket's whole read buffer alive for as long as it waits.
                     unwritten.push_back(if unwritten.is_empty() { bytes } else { Bytes::copy_from_slice(&bytes) });
                 }
-                Some(Ok(Message::Close(frame))) => break frame,
+                Some(Ok(Message::Close(frame))) => farewell = Some(frame),
                 Some(Ok(_)) => {}
                 // KubeVirt ends a console without a Close frame, so a failed read is an ordinary end.
-                Some(Err(_)) | None => break None,
+                Some(Err(_)) | None => farewell = Some(None),
             },
+            _ = checks.tick() => is_check_due = true,
         }
-    };
-    for bytes in unwritten {
-        if !matches!(timeout(PING_INTERVAL, stream.write_all(&bytes)).await, Ok(Ok(()))) {
-            break;
-        }
+        health.socket_left.fetch_or(farewell.is_some(), Relaxed);
     }
-    End::Socket(farewell)
+    End::Socket(farewell.flatten())
 }
 
 async fn outward(
     stream: &mut (impl AsyncRead + Unpin),
     socket: &mut SplitSink<Socket, Message>,
     count: &mut u64,
+    health: &Health,
 ) -> End {
-    let mut pings = interval_at(tokio::time::Instant::now() + PING_INTERVAL, PING_INTERVAL);
-    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut buffer = BytesMut::new();
+    let (mut buffer, mut pings) = (BytesMut::new(), ticks());
     loop {
         buffer.reserve(CHUNK);
         let message = tokio::select! {
@@ -125,15 +170,15 @@ async fn outward(
                 Ok(0) | Err(_) => return End::Stream(read.map(drop)),
                 Ok(length) => {
                     *count += length as u64;
+                    health.has_moved.store(true, Relaxed);
                     Message::Binary(buffer.split().freeze())
                 }
             },
             _ = pings.tick() => Message::Ping(Bytes::new()),
         };
         if socket.send(message).await.is_err() {
-            // What the socket sent before it left may still be on its way in, and `inward` then ends the relay.
-            tokio::time::sleep(CLOSE_DEADLINE).await;
-            return End::Socket(None);
+            health.socket_left.store(true, Relaxed);
+            return std::future::pending().await;
         }
     }
 }

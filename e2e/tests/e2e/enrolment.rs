@@ -127,7 +127,9 @@ async fn an_enrolment_that_was_cut_short_or_has_expired_goes_on_with_the_same_ke
     params.not_after = rcgen::date_time_ymd(2001, 1, 1);
     let mut expired = enrolled.clone();
     // By its own clock it is not due. The gateway says otherwise.
-    expired["certificate"] = json!(params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().pem());
+    expired["certificate"] = json!(
+        params.self_signed(&rcgen::KeyPair::from_pem(crate::lab::text(&enrolled["key"])).unwrap()).unwrap().pem()
+    );
 
     for stored in [json!({"enrolling": unsigned}), json!({"enrolled": expired})] {
         agent.kill().await.unwrap();
@@ -186,7 +188,14 @@ async fn a_revoked_agent_is_out_until_it_gets_a_new_token_and_a_new_key() {
 
     let token = newcomer.token("1h").reveal();
     newcomer.home.apply([named("Secret", "nave-agent-join", json!({"stringData": {"token": token}}))]).await;
-    assert_ne!(newcomer.connected("True").await["spec"]["identity"]["keySha256"], first);
+    let second = newcomer.connected("True").await["spec"]["identity"]["keySha256"].take();
+    assert_ne!(second, first);
+
+    // An agent that is connected takes a new token too.
+    let token = newcomer.token("1h").reveal();
+    newcomer.home.apply([named("Secret", "nave-agent-join", json!({"stringData": {"token": token}}))]).await;
+    lab.hub.until(WC, &newcomer.name, |cluster| cluster["spec"]["identity"]["keySha256"] != second).await;
+    lab.logs("controller", &format!("cluster {} is connected", newcomer.name), 2).await;
     agent.kill().await.unwrap();
     newcomer.leave().await;
 }

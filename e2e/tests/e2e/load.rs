@@ -48,9 +48,8 @@ async fn unruly_viewers(transport: &str) {
     for ((_, before), (_, now)) in before.into_iter().zip(pids.map(footprint)) {
         assert!(now < before + FLAT_KIB, "from {before} KiB to {now}");
     }
-    drop(flooded);
+    drop((flooded, deaf));
 
-    let files = pids.map(|pid| footprint(pid).0);
     let (gateway, path) = (lab.sandbox.front_proxy(0).await, lab.console_path("web"));
     for round in 0..500 {
         // Some go before the answer, some right after it, some with bytes under way.
@@ -64,11 +63,14 @@ async fn unruly_viewers(transport: &str) {
         let (log, now) = (lab.sandbox.log("gateway-0"), pids.map(footprint));
         let count =
             |verb| log.matches(&format!("{verb} the console of ComputeInstance/{}/web", lab.hub.namespace)).count();
-        let is_flat = (0..2).all(|part| now[part].0 <= files[part] && now[part].1 < before[part].1 + FLAT_KIB);
+        // Both keep a few connections to their API servers for reuse.
+        let is_flat = (0..2).all(|part| now[part].0 <= before[part].0 + 4 && now[part].1 < before[part].1 + FLAT_KIB);
         let counts = [count("opened"), count("closed")];
+        let is_flat =
+            is_flat && log.contains(&format!("closed the console of ComputeInstance/{}/deaf", lab.hub.namespace));
         (is_flat && counts[0] > 400 && counts[0] == counts[1])
             .then_some(())
-            .ok_or(format!("{files:?} {before:?} {now:?} {counts:?}"))
+            .ok_or(format!("{before:?} {now:?} {counts:?}"))
     })
     .await;
 

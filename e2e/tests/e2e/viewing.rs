@@ -113,6 +113,17 @@ async fn the_log_has_what_the_vm_wrote_and_evicts_nobody() {
 }
 
 #[tokio::test]
+async fn a_log_that_is_cut_short_does_not_look_whole() {
+    let lab = Lab::alone().await;
+    lab.quickstart().await;
+    echo(&mut lab.console("web").await, b"one\n").await;
+    let following = Process::spawn(&mut lab.nave(&["vm", "logs", "web", "--follow"]));
+    following.logs("one\n").await;
+    lab.sandbox.part("stop", "agent-east");
+    following.logs("the log was cut short").await;
+}
+
+#[tokio::test]
 async fn console_waits_for_a_vm_that_does_not_exist_yet() {
     let lab = Lab::shared().await;
     let waiting = Process::spawn(&mut lab.nave(&["console", "web", "--wait"]));

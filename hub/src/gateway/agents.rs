@@ -22,7 +22,7 @@ use tokio::{
 
 use super::{
     Gateway, holding,
-    route::{Link, Registration},
+    route::{Link, Registration, Unattached},
     watch,
 };
 use crate::key::Kind;
@@ -99,7 +99,7 @@ impl Port {
     async fn enrolment(&self, opener: &Opener) -> io::Result<()> {
         let leader = self.gateway.routes.leader.borrow().clone();
         let controller = holding::dial(&leader.ok_or_else(|| io::Error::other("no controller leads"))?).await?;
-        holding::splice(opener, controller, ENROLMENT_BYTES).await
+        holding::splice(opener, Default::default(), controller, ENROLMENT_BYTES).await
     }
 
     async fn agent(&self, Subject { name, key_sha256, .. }: Subject, opener: &Opener, peer: SocketAddr) {
@@ -109,28 +109,41 @@ impl Port {
             revoked: Default::default(),
             rerouted: Default::default(),
         });
-        if let Some(registration) = self.attach(&name, &link).await {
-            let held = holding::hold(&self.gateway, &name, &link, registration, peer);
-            if link.revoked.run_until_cancelled(self.gateway.links.track_future(held)).await.is_some() {
-                return;
+        let unregistered =
+            || format!("its key is not the one registered for cluster {name}: it needs a new join token");
+        let mut attached = self.gateway.routes.attach(&name, &link);
+        if matches!(attached, Err(Unattached::Unregistered)) {
+            // A revoked certificate stays valid for a while, and must not buy requests to the API server.
+            let Ok(_place) = self.strangers.try_acquire() else { return };
+            attached = self.attach_once_watched(&name, &link).await;
+            if attached.is_err() {
+                return tokio::join!(self.refuse(opener, peer, unregistered(), false), sleep(STRANGER_SPACING)).0;
             }
         }
-        let reason = format!("its key is not the one registered for cluster {name}: it needs a new join token");
-        self.refuse(opener, peer, reason, false).await;
+        let Ok(registration) = attached else {
+            return self.refuse(opener, peer, format!("cluster {name} has too many links"), false).await;
+        };
+        let held = holding::hold(&self.gateway, &name, &link, registration, peer);
+        if link.revoked.run_until_cancelled(self.gateway.links.track_future(held)).await.is_none() {
+            self.refuse(opener, peer, unregistered(), false).await;
+        }
     }
 
     /// An agent dials the moment it has enrolled, which may be before the watch shows its key.
-    async fn attach(&self, cluster: &str, link: &Arc<Link>) -> Option<Registration> {
+    async fn attach_once_watched(&self, cluster: &str, link: &Arc<Link>) -> Result<Registration, Unattached> {
         let clusters = dynamic(&self.gateway.client, &Kind::WorkloadCluster.resource(), "");
         let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(2));
         loop {
-            if let Some(registration) = self.gateway.routes.attach(cluster, link) {
-                return Some(registration);
-            }
-            if let Ok(stored) = clusters.get_opt(cluster).await {
-                stored.as_ref().and_then(watch::registration).filter(|stored| stored.key_sha256 == link.key_sha256)?;
+            if let Ok(stored) = clusters.get_opt(cluster).await
+                && stored.as_ref().and_then(watch::registration).is_none_or(|it| it.key_sha256 != link.key_sha256)
+            {
+                return Err(Unattached::Unregistered);
             }
             backoff.wait().await;
+            match self.gateway.routes.attach(cluster, link) {
+                Err(Unattached::Unregistered) => {}
+                settled => return settled,
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
@@ -123,13 +123,19 @@ impl Visit {
 
     /// A stream ends alike whether the VM or the link did, so the agent is asked.
     async fn explain(&self, instance_uid: String) -> Ending {
+        let cluster = &self.placement.cluster;
         match self.ask(Wanted::Ended(Ended { instance_uid }), EXPLANATION_DEADLINE).await {
             Ok((_, answer)) => (NORMAL, answer.message),
-            Err(refusal) if refusal.message == away(&self.placement.cluster).message => {
-                (TRY_AGAIN, format!("the link to cluster {} was lost", self.placement.cluster))
+            Err(refusal) if refusal.message != away(cluster).message => (NORMAL, refusal.message),
+            Err(_) if self.gateway.routes.is_registered(cluster) => {
+                (TRY_AGAIN, format!("the link to cluster {cluster} was lost"))
             }
-            Err(refusal) => (NORMAL, refusal.message),
+            Err(_) => self.revocation(),
         }
+    }
+
+    fn revocation(&self) -> Ending {
+        (GOING_AWAY, format!("cluster {} was revoked", self.placement.cluster))
     }
 
     /// Resolves when the visit must end although both of its sides would go on.
@@ -145,7 +151,7 @@ impl Visit {
             () = gateway.reviews.withdrawal(&self.user, &access, gateway.settings.review_interval) => {
                 (FORBIDDEN, "your right to this console was withdrawn".into())
             }
-            () = revoked => (GOING_AWAY, format!("cluster {} was revoked", self.placement.cluster)),
+            () = revoked => self.revocation(),
             () = gateway.stopping.cancelled() => (GOING_AWAY, "this gateway is stopping: open the console again".into()),
         }
     }
@@ -153,22 +159,30 @@ impl Visit {
     /// A task copies the log, so that the visit can be ended while its reader takes nothing.
     fn serve_log(self, stream: Stream) -> Response {
         let (mut writer, reader) = tokio::io::duplex(LOG_BUFFER);
-        // The response holds this, so it tells the task when the caller has left.
-        let (reading, left) = tokio::sync::oneshot::channel::<()>();
+        let (mut verdict, outcome) = tokio::sync::oneshot::channel();
         self.gateway.clone().consoles.spawn(async move {
             let mut sent = 0;
             let mut counted = InspectReader::new(stream, |bytes| sent += bytes.len() as u64);
-            let reason = tokio::select! {
-                _ = tokio::io::copy(&mut counted, &mut writer) => "the log ended".to_owned(),
-                _ = left => "the caller left".to_owned(),
-                (_, reason) = self.interruption() => reason,
+            let copied = async {
+                // Another gateway passes on the loss of a link as a plain end.
+                match (tokio::io::copy(&mut counted, &mut writer).await, self.explain(String::new()).await) {
+                    (Ok(_), (NORMAL, _)) => Ok("the log ended"),
+                    (_, (_, reason)) => Err(reason),
+                }
             };
-            self.log_close(&reason, 0, sent);
+            let ended = tokio::select! {
+                biased;
+                () = verdict.closed() => Ok("the caller left"),
+                (_, reason) = self.interruption() => Err(reason),
+                copied = copied => copied,
+            };
+            self.log_close(ended.as_deref().unwrap_or_else(String::as_str), 0, sent);
+            let _ = verdict.send(ended);
         });
-        let frames = ReaderStream::with_capacity(reader, LOG_BUFFER).map_ok(move |bytes| {
-            let _held = &reading;
-            Frame::data(bytes)
-        });
+        // Failing the body breaks off the response, so that a log that was cut short does not look whole.
+        let failure = stream::once(outcome)
+            .filter_map(async |ended| ended.ok()?.err().map(|why| Err(std::io::Error::other(why))));
+        let frames = ReaderStream::with_capacity(reader, LOG_BUFFER).chain(failure).map_ok(Frame::data);
         let mut response = Response::new(StreamBody::new(frames).boxed_unsync());
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
         response

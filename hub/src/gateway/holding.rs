@@ -108,12 +108,14 @@ impl Held<'_> {
                 || incumbent.as_ref().is_some_and(|other| other != presence);
             is_rival.send_replace(Some(loses));
             // A process that answers on another link, after this one has served, has moved on.
-            if loses || has_served && incumbent.is_some() {
-                sleep(RECHECK).await;
-            } else {
-                has_served = true;
+            if !(loses || has_served && incumbent.is_some()) {
                 self.become_route(registration).await;
+                if !std::mem::replace(&mut has_served, true) {
+                    continue;
+                }
             }
+            // Also after taking the route back: two gateways that cannot reach each other would do that without pause.
+            sleep(RECHECK).await;
         }
     }
 
@@ -164,12 +166,13 @@ impl Held<'_> {
                 let Some(leader) = leader else { return std::future::pending().await };
                 let began = Instant::now();
                 let spliced = async {
-                    // A new leader knows no incumbent, and must hear from the one that has the consoles first.
+                    // A copy that hides its loss from a new leader must still not be heard before the incumbent.
                     if *is_rival.borrow() == Some(true) {
                         drop(dial(&leader).await?);
                         sleep(RECHECK + Duration::from_millis(500)).await;
                     }
-                    splice(&self.link.opener, dial(&leader).await?, u64::MAX).await
+                    let control = Control { contested: *is_rival.borrow() == Some(true) };
+                    splice(&self.link.opener, control, dial(&leader).await?, u64::MAX).await
                 };
                 if let Err(error) = spliced.await {
                     tracing::debug!("a control stream to {leader} ended: {error}");
@@ -191,8 +194,13 @@ pub async fn dial(address: &str) -> io::Result<TcpStream> {
 }
 
 /// Copies bytes that the gateway cannot read, until either side ends.
-pub async fn splice(opener: &Opener, mut controller: TcpStream, most_from_agent: u64) -> io::Result<()> {
-    let (from_agent, mut to_agent) = tokio::io::split(open(opener, "", Purpose::Control(Control {})).await?);
+pub async fn splice(
+    opener: &Opener,
+    control: Control,
+    mut controller: TcpStream,
+    most_from_agent: u64,
+) -> io::Result<()> {
+    let (from_agent, mut to_agent) = tokio::io::split(open(opener, "", Purpose::Control(control)).await?);
     let (mut from_controller, mut to_controller) = controller.split();
     let mut from_agent = from_agent.take(most_from_agent);
     tokio::select! {

@@ -37,6 +37,7 @@ pub async fn open(gateway: &Gateway, route: &Route, cluster: &str, purpose: Purp
         links.invalidate(address).await;
     }
     let link = links.try_get_with_by_ref(address, async { timeout(DEADLINE, dial(gateway, address)).await? }).await;
+    let link = link.inspect_err(|error| tracing::debug!("cannot reach the gateway at {address}: {error}"));
     holding::open(&link.map_err(io::Error::other)?, cluster, purpose).await
 }
 
@@ -58,8 +59,18 @@ pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener) {
                 return tracing::warn!("refused {} on the port for gateways: it is not one of this hub's", peer.ip());
             }
             let Ok(Ok(mut link)) = timeout(DEADLINE, Acceptor::over(stream)).await else { return };
-            while let Ok(stream) = link.accept().await {
-                gateway.consoles.spawn(forward(gateway.clone(), stream));
+            let (mut rotations, arrived) = (gateway.serving.clone(), rustls::pki_types::UnixTime::now());
+            loop {
+                tokio::select! {
+                    accepted = link.accept() => match accepted {
+                        Ok(stream) => drop(gateway.consoles.spawn(forward(gateway.clone(), stream))),
+                        Err(_) => return,
+                    },
+                    // The end of an overlap must put out a stolen certificate. Mere expiry cuts no console.
+                    Ok(()) = rotations.changed() => if !rotations.borrow_and_update().link.is_gateway_at(&chain, arrived) {
+                        return tracing::info!("ended the link from the gateway at {}, whose CA is gone", peer.ip());
+                    },
+                }
             }
         }
     })

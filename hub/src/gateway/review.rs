@@ -37,6 +37,16 @@ impl Expiry<(User, Access), bool> for ByAnswer {
     fn expire_after_create(&self, _: &(User, Access), allowed: &bool, _: Instant) -> Option<Duration> {
         Some(if *allowed { ALLOWED_FOR } else { DENIED_FOR })
     }
+
+    fn expire_after_update(
+        &self,
+        key: &(User, Access),
+        allowed: &bool,
+        at: Instant,
+        _: Option<Duration>,
+    ) -> Option<Duration> {
+        self.expire_after_create(key, allowed, at)
+    }
 }
 
 impl Reviews {

@@ -10,6 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::key::Key;
 
+/// For one cluster. An agent has one, and others only while consoles keep them after a move.
+const MOST_LINKS: usize = 32;
+
+pub enum Unattached {
+    Unregistered,
+    Crowded,
+}
+
 /// Where an instance's VM is. The agent finds it by key and incarnation, so a forged label reaches nobody else's.
 #[derive(Clone)]
 pub struct Placement {
@@ -102,11 +110,18 @@ impl Routes {
     }
 
     /// Takes the link, if its key is the registered one.
-    pub fn attach(&self, cluster: &str, link: &Arc<Link>) -> Option<Registration> {
+    pub fn attach(&self, cluster: &str, link: &Arc<Link>) -> Result<Registration, Unattached> {
         let mut clusters = self.clusters.lock();
-        let registration = clusters.registration_of(cluster, link)?.clone();
+        let registration = clusters.registration_of(cluster, link).ok_or(Unattached::Unregistered)?.clone();
+        if clusters.links_of(cluster).count() >= MOST_LINKS {
+            return Err(Unattached::Crowded);
+        }
         clusters.links.entry(cluster.to_owned()).or_default().push((link.clone(), Standing::Unproven));
-        Some(registration)
+        Ok(registration)
+    }
+
+    pub fn is_registered(&self, cluster: &str) -> bool {
+        self.clusters.lock().registrations.get(cluster).is_some_and(Option::is_some)
     }
 
     /// `None` detaches the link.
@@ -135,6 +150,11 @@ impl Routes {
 
     pub fn hold(&self, change: Change<(String, Option<Holder>)>) {
         let mut clusters = self.clusters.lock();
+        if let Change::Deleted((cluster, _)) = &change {
+            // Its link then takes the route anew, which writes the Lease again.
+            let standings = clusters.links.get_mut(cluster).into_iter().flatten().map(|(_, standing)| standing);
+            standings.filter(|it| matches!(it, Standing::Serving(_))).for_each(|it| *it = Standing::Unproven);
+        }
         for name in mirror(&mut clusters.holders, change) {
             clusters.links_of(&name).for_each(|(link, _)| link.rerouted.notify_one());
         }

@@ -5,6 +5,7 @@ use nave_crds::cluster::{Identity, WorkloadClusterSpec};
 use nave_link::tls::sha256;
 use nave_proto::EnrolRequest;
 
+pub const DUPLICATE: &str = "another agent with the same identity is connected and answers: stop one of them";
 const MOST_TOKENS_REMEMBERED: usize = 16;
 
 /// The identity to store first, if it is new, or why the caller is refused. A caller who has neither the secret nor

@@ -10,8 +10,9 @@ use nave_proto::{AgentUpdate, Bundle, FULL_BATCH, Facts, Hello, HubUpdate, Repor
 use prost::Message;
 use tokio::sync::{Notify, oneshot};
 
-/// Far more than a cluster holds. It bounds what a subverted agent can make the hub remember.
+/// Far more than a cluster holds. They bound what a subverted agent can make the hub remember.
 const MOST_KEYS: usize = 100_000;
+const MOST_BYTES: usize = 128 << 20;
 const SUPERSEDED: &str = "the session was replaced, or the agent's key is no longer registered";
 
 /// Tells one session from another, and wakes its sender when there may be something to send.
@@ -58,6 +59,8 @@ struct Session {
     /// Newcomers that wait to hear whether this agent is alive.
     rivals: Vec<oneshot::Sender<()>>,
     is_probe_unsent: bool,
+    /// The size of the reports that this session has left.
+    bytes: usize,
 }
 
 impl Drop for Session {
@@ -159,6 +162,7 @@ impl Channel {
             unsent: BTreeSet::new(),
             rivals: Vec::new(),
             is_probe_unsent: false,
+            bytes: 0,
         });
         id
     }
@@ -191,17 +195,20 @@ impl Channel {
             self.facts = facts;
         }
         let reports = session.listing.as_mut().unwrap_or(&mut self.reports);
-        for key in update.vanished {
-            news.keys.extend(reports.remove(&key).map(|_| key));
+        for gone in update.vanished.iter().filter_map(|key| reports.remove(key)) {
+            session.bytes -= gone.encoded_len();
+            news.keys.push(gone.key);
         }
         for report in update.reports {
-            if reports.get(&report.key) != Some(&report) {
+            let earlier = reports.get(&report.key);
+            if earlier != Some(&report) {
+                session.bytes = session.bytes + report.encoded_len() - earlier.map_or(0, Message::encoded_len);
                 news.keys.push(report.key.clone());
                 reports.insert(report.key.clone(), report);
             }
         }
-        if reports.len() > MOST_KEYS {
-            return Err(format!("the agent reports more than {MOST_KEYS} bundles"));
+        if reports.len() > MOST_KEYS || session.bytes > MOST_BYTES {
+            return Err(format!("the agent reports more than {MOST_KEYS} bundles or {} MiB", MOST_BYTES >> 20));
         }
         if let Some(listing) = session.listing.take_if(|_| update.listed) {
             let loaded = listing.values().filter(|report| !report.hash.is_empty());

@@ -3,7 +3,13 @@
 mod admit;
 mod channel;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use futures::{
     StreamExt,
@@ -31,7 +37,10 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
 
-pub use self::channel::{Channel, SessionId};
+pub use self::{
+    admit::DUPLICATE,
+    channel::{Channel, SessionId},
+};
 use super::{
     Leader,
     authority::AgentKey,
@@ -60,7 +69,8 @@ pub async fn serve(leader: Arc<Leader>, listener: TcpListener) {
                 Ok(_) => (LARGEST_MESSAGE, Duration::MAX),
                 Err(_) => (LARGEST_ENROLMENT, ENROLMENT_DEADLINE),
             };
-            let service = HubServer::new(Service { leader, caller }).max_decoding_message_size(largest);
+            let service = HubServer::new(Service { leader, caller, has_asked: AtomicBool::new(false) })
+                .max_decoding_message_size(largest);
             let connection = http2::Builder::new(TokioExecutor::new())
                 .timer(TokioTimer::new())
                 .keep_alive_interval(nave_proto::PING_INTERVAL)
@@ -78,6 +88,7 @@ pub async fn serve(leader: Arc<Leader>, listener: TcpListener) {
 struct Service {
     leader: Arc<Leader>,
     caller: Result<Subject, rustls::Error>,
+    has_asked: AtomicBool,
 }
 
 fn refuse(cluster: &str, reason: String) -> Status {
@@ -88,6 +99,10 @@ fn refuse(cluster: &str, reason: String) -> Status {
 #[tonic::async_trait]
 impl Hub for Service {
     async fn enrol(&self, request: Request<EnrolRequest>) -> Result<Response<EnrolResponse>, Status> {
+        // Gateways limit connections. Each request costs one to the API server, so a stranger gets one for each.
+        if self.caller.is_err() && self.has_asked.swap(true, Ordering::Relaxed) {
+            return Err(Status::resource_exhausted("one enrolment for each connection"));
+        }
         let request = request.into_inner();
         let name = &request.cluster;
         // These come from anyone, and go into a URL, a log and an object.
@@ -173,11 +188,7 @@ impl Service {
             match self.leader.update(begin)? {
                 Begun::Session(id) => return Ok(id),
                 Begun::Contested(answer) => match tokio::time::timeout(nave_proto::PROBE_DEADLINE, answer).await {
-                    Ok(Ok(())) => {
-                        return Err(
-                            "another agent with the same identity is connected and answers: stop one of them".into()
-                        );
-                    }
+                    Ok(Ok(())) => return Err(admit::DUPLICATE.into()),
                     // That session has ended, and a third process may have the next.
                     Ok(Err(_)) => {}
                     Err(_) => was_probed = true,

@@ -6,7 +6,7 @@ use nave_proto::{AgentUpdate, Bundle, Hello, HubUpdate, report::State};
 
 use super::{Topic, Watched, World};
 use crate::{
-    controller::sync::{Channel, SessionId},
+    controller::sync::{Channel, DUPLICATE, SessionId},
     key::Key,
 };
 
@@ -84,6 +84,9 @@ impl World {
         };
         if spec.identity.as_ref().map(|it| &it.cluster_uid) != hello.presence.as_ref().map(|it| &it.cluster_uid) {
             return Err(format!("the identity of cluster {cluster} was copied to another Kubernetes cluster"));
+        }
+        if hello.contested {
+            return Err(DUPLICATE.into());
         }
         self.channels.get_mut(cluster).ok_or_else(|| "the cluster is unknown".into())
     }

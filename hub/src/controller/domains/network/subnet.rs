@@ -119,19 +119,9 @@ impl Domain for Subnet {
         let parent = references::network(&key, &self.spec.virtual_network, &claim.tenant, view)?;
         fits(&ranges(self)?, &virtual_network::check(parent)?)?;
         references::tenant(&self.metadata, view)?;
-        let cluster = claim.cluster.as_ref().and_then(|name| view.cluster(name));
-        // A cluster that is given another region later keeps what it has.
-        let is_older = self.metadata.creation_timestamp <= parent.metadata.creation_timestamp;
-        match cluster.filter(|cluster| is_older && cluster.spec.region != parent.spec.region) {
-            None => Ok(()),
-            Some(cluster) => Err(Obstacle::stalled(
-                "OutsideNetwork",
-                format!(
-                    "it is in region {}, and its network in {}: create the subnet again",
-                    cluster.spec.region, parent.spec.region
-                ),
-            )),
-        }
+        let (ours, theirs) = (status.region.get_or_insert_with(|| parent.spec.region.clone()), &parent.spec.region);
+        let message = format!("it is in region {ours}, and its network in {theirs}: create the subnet again");
+        if ours == theirs { Ok(()) } else { Err(Obstacle::stalled("OutsideNetwork", message)) }
     }
 
     fn conclude(&self, outcome: &Result<(), Obstacle>, status: &mut SubnetStatus, _: &Snapshot<'_>) {

@@ -144,6 +144,9 @@ fn explain(refusal: Refusal) -> Refusal {
         StatusCode::NOT_FOUND => {
             Refusal::new(refusal.code, "the VM is not running: see the instance's spec.runStrategy and its conditions")
         }
+        _ if refusal.message.contains("Active VNC connection") => {
+            Refusal::new(refusal.code, "someone is viewing already: to take over, do not ask to preserve the session")
+        }
         // These are about the agent's rights. Passed on, they would seem to be about the user's.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             Refusal::unavailable(format!("the agent was refused: {refusal}"))

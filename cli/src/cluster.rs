@@ -2,7 +2,7 @@
 
 use std::{io::Write, path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{
     Api, Client,
@@ -38,7 +38,11 @@ pub async fn run(client: Client, Command::Token { name, valid_for, join_file }: 
     let join = Join { secret_sha256: token.secret_sha256(), expires_at: expires_at.clone() };
     match join_file {
         Some(path) => {
-            std::fs::write(&path, manifest(&name, &join)).with_context(|| format!("cannot write {}", path.display()))?
+            let cluster = Api::<WorkloadCluster>::all(client).get_opt(&name).await?;
+            let is_revoked = cluster.is_some_and(|cluster| cluster.spec.revoked == Some(true));
+            ensure!(!is_revoked, "cluster {name} is revoked, so no token would work: first remove its spec.revoked");
+            std::fs::write(&path, manifest(&name, &join))
+                .with_context(|| format!("cannot write {}", path.display()))?;
         }
         None => store(client, &name, join).await?,
     }

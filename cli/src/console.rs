@@ -2,7 +2,7 @@
 
 use std::{io::IsTerminal, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use futures::{SinkExt, StreamExt};
 use kube::Client;
 use nave_common::console::{self, Refusal, Socket};
@@ -38,14 +38,14 @@ impl Opening {
         let (name, mut waiting_for) = (&self.name, String::new());
         let path = console::hub_path(client.default_namespace(), name, subresource);
         loop {
-            match console::dial(client, &path).await {
+            match console::dial(client, &path).await.map_err(advise) {
                 // Starting, stopped or not there yet, failed, or on a cluster that is away.
                 Err(refusal) if self.wait && matches!(refusal.code.as_u16(), 400 | 404 | 409 | 503) => {
                     if std::mem::replace(&mut waiting_for, refusal.message.clone()) != refusal.message {
                         eprintln!("Waiting for {name}: {refusal}");
                     }
                 }
-                opened => return opened.map_err(advise).with_context(|| format!("cannot open the console of {name}")),
+                opened => return opened.with_context(|| format!("cannot open the console of {name}")),
             }
             tokio::time::sleep(RETRY).await;
         }
@@ -58,14 +58,15 @@ pub fn instance_name(text: &str) -> Result<String> {
 }
 
 /// Adds the next step to the refusals that come from the hub's API server rather than from Nave.
-pub fn advise(refusal: Refusal) -> anyhow::Error {
-    match refusal.code.as_u16() {
-        401 => anyhow!("the hub does not accept the credentials in your kubeconfig: log in again"),
+pub fn advise(refusal: Refusal) -> Refusal {
+    let advice = match refusal.code.as_u16() {
+        401 => "the hub does not accept the credentials in your kubeconfig: log in again",
         503 if refusal.message.contains("dialing backend") || refusal.message == "service unavailable" => {
-            anyhow!("the hub's API server reaches no gateway: see `kubectl get hubgateway default -o wide`")
+            "the hub's API server reaches no gateway: see `kubectl get hubgateway default -o wide`"
         }
-        _ => refusal.into(),
-    }
+        _ => return refusal,
+    };
+    Refusal::new(refusal.code, advice)
 }
 
 /// The reason comes from another machine, and must not drive the terminal.

@@ -8,6 +8,9 @@ use kube::Client;
 use nave_common::console;
 use tokio::io::AsyncWriteExt;
 
+/// A response can only break off. It has no way to say why.
+const CUT_SHORT: &str = "the log was cut short: the link to its cluster, a gateway, or your right to it is gone";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Print what a VM has written to its serial port since it started
@@ -32,7 +35,7 @@ pub async fn run(client: Client, Command::Logs { name, follow, tail }: Command) 
         .map_err(crate::console::advise)
         .with_context(|| format!("cannot read the log of {name}"))?;
     while let Some(frame) = log.frame().await {
-        if !print(&frame.context("the log was cut short")?.into_data().unwrap_or_default()).await? {
+        if !print(&frame.ok().context(CUT_SHORT)?.into_data().unwrap_or_default()).await? {
             break;
         }
     }

@@ -63,11 +63,15 @@ impl Trouble {
     }
 }
 
-/// Reads a flag such as `90s` or `1h30m`.
+/// Reads a flag such as `90s`, `1h30m` or `30d`.
 pub fn span(text: &str) -> Result<Duration> {
-    let span = text.parse::<kube::core::Duration>().ok().filter(|span| !span.is_negative()).map(Duration::from);
-    let usable = span.filter(|span| (1..=3650 * 86_400).contains(&span.as_secs()));
-    usable.context("it must be a time with a unit, such as 90s, 10m or 24h, between a second and ten years")
+    const DAY: u64 = 86_400;
+    let span = match text.strip_suffix('d') {
+        Some(days) => days.parse::<u32>().ok().map(|days| Duration::from_secs(u64::from(days) * DAY)),
+        None => text.parse::<kube::core::Duration>().ok().filter(|span| !span.is_negative()).map(Duration::from),
+    };
+    let usable = span.filter(|span| (1..=3650 * DAY).contains(&span.as_secs()));
+    usable.context("it must be like 90s, 10m, 24h or 30d, and between a second and ten years")
 }
 
 pub fn install_crypto() {
@@ -122,5 +126,15 @@ impl Tasks {
             Some(ended) => ended.unwrap_or_else(Into::into),
             None => std::future::pending().await,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn spans_need_a_unit_and_stay_in_bounds() {
+        let seconds = ["90s", "1h30m", "30d", "5", "0s", "-1h", "d", "3651d", "1w"]
+            .map(|text| super::span(text).ok().map(|span| span.as_secs()));
+        assert_eq!(seconds, [Some(90), Some(5400), Some(2_592_000), None, None, None, None, None, None]);
     }
 }

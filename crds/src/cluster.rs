@@ -24,6 +24,7 @@ use crate::{
     json_path = r#".status.conditions[?(@.type=="Connected")].status"#
 ))]
 #[kube(printcolumn(name = "Schedulable", type_ = "boolean", json_path = r".spec.schedulable"))]
+#[kube(printcolumn(name = "Transport", type_ = "string", json_path = r".status.transport"))]
 #[kube(printcolumn(name = "Version", type_ = "string", json_path = r".status.version"))]
 pub struct WorkloadClusterSpec {
     /// Subnets of the networks of this region are placed here.

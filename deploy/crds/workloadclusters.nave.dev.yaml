@@ -25,6 +25,9 @@ spec:
     - jsonPath: .spec.schedulable
       name: Schedulable
       type: boolean
+    - jsonPath: .status.transport
+      name: Transport
+      type: string
     - jsonPath: .status.version
       name: Version
       type: string

@@ -86,6 +86,27 @@ metadata: {name: nave-controller, namespace: nave-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nave-controller}
 subjects: [{kind: ServiceAccount, name: nave-controller, namespace: nave-system}]
 ---
+# A rotation is often urgent, so a mistyped request must not look as if it had worked.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nave-ca}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: nave-system}}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [secrets], resourceNames: [nave-ca]}
+  validations:
+    - message: the annotation nave.dev/rotate must be the overlap, in up to three digits and a unit, such as 10m, 12h or 30d
+      expression: object.metadata.?annotations[?'nave.dev/rotate'].orValue('1h').matches('^[1-9][0-9]{0,2}[smhd]$')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nave-ca}
+spec:
+  policyName: nave-ca
+  validationActions: [Deny]
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: nave-gateway, namespace: nave-system}

@@ -1,6 +1,6 @@
 //! The agent's side of getting a link: QUIC where it passes, else TCP, through a proxy or inside a WebSocket if need be.
 
-use std::{io, pin::pin, sync::Arc, time::Duration};
+use std::{error::Error, io, pin::pin, sync::Arc, time::Duration};
 
 use http::Uri;
 use hyper_util::client::{
@@ -43,12 +43,14 @@ impl Dialer {
 
     /// Takes the values of `HTTPS_PROXY` and `NO_PROXY`. A proxy that cannot be used is an error, never gone around.
     pub fn with_proxy(self, proxy: &str, exceptions: &str) -> io::Result<Self> {
-        // The parser's own message might quote the password.
-        let proxies = Matcher::builder().https(proxy).no(exceptions).build_strict();
-        Ok(Self {
-            proxies: proxies.map_err(|_| io::Error::other("it is not like http://user:password@host:port"))?,
-            ..self
-        })
+        // A bare # or / in a password ends the address there, and its first half would pass for a port and be logged.
+        let authority = proxy.split_once("://").map_or(proxy, |(_, rest)| rest).trim_end_matches('/');
+        let host = authority.rsplit('@').next().unwrap_or_default();
+        let port = host.rsplit(']').next().and_then(|rest| rest.split_once(':'));
+        let is_sound = !authority.contains(['#', '/', '?']) && port.is_none_or(|(_, port)| port.parse::<u16>().is_ok());
+        let proxies = Matcher::builder().https(proxy).no(exceptions).build_strict().ok().filter(|_| is_sound);
+        let advice = "it must be like http://user:password@host:port, with signs in the password percent-encoded";
+        Ok(Self { proxies: proxies.ok_or_else(|| io::Error::other(advice))?, ..self })
     }
 
     /// Trusts these CAs in PEM, besides the system's, for whatever ends TLS on the way.
@@ -132,9 +134,13 @@ impl Dialer {
         let in_between =
             |what: String| io::Error::other(format!("a proxy or an ingress on the way ends TLS, and {what}"));
         let public = tls::public_client(&self.public_roots).map_err(io::Error::other)?;
-        let outer = secure(self.connect(gateway).await?, gateway, &public).await.map_err(|error| {
-            in_between(format!("its certificate is not trusted ({error}): give its CA with --ca-bundle"))
-        })?;
+        let outer =
+            secure(self.connect(gateway).await?, gateway, &public).await.map_err(|error| {
+                match tls::is_other_ca(&error) {
+                    true => in_between("its certificate is not trusted: give its CA with --ca-bundle".into()),
+                    false => in_between(error.to_string()),
+                }
+            })?;
         let carrier = websocket::dial(outer, gateway)
             .await
             .map_err(|error| in_between(format!("passes no WebSocket: {error}")))?;
@@ -164,7 +170,19 @@ impl Dialer {
         if let Some(login) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(login.clone());
         }
-        Ok(tunnel.oneshot(uri(gateway)?).await.map_err(|error| failed(error.to_string()))?.into_inner())
+        let tunnelled = tunnel.oneshot(uri(gateway)?).await.map_err(|error| {
+            // The library keeps the proxy's status code to itself.
+            let causes = std::iter::successors(error.source(), |&cause| cause.source());
+            failed(causes.last().map_or_else(
+                || {
+                    format!(
+                        "{error}: check the user and password in HTTPS_PROXY, and that it allows CONNECT to {gateway}"
+                    )
+                },
+                ToString::to_string,
+            ))
+        });
+        Ok(tunnelled?.into_inner())
     }
 }
 
@@ -183,4 +201,23 @@ fn skew(seconds: u64, conclusion: &str, verb: &str) -> io::Error {
     io::Error::other(format!(
         "clock skew: by this machine's clock the gateway's certificate {verb} {minutes} minutes {conclusion}"
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_address_that_would_be_misread_is_refused_without_being_quoted() {
+        let with = |proxy| Dialer::new(Choice::Auto).with_proxy(proxy, "");
+        for sound in
+            ["http://me:se%23cret@proxy:3128/", "proxy.example.com:3128", "http://[fd00::1]:3128", "http://proxy"]
+        {
+            assert!(!with(sound).unwrap().may_use_quic(&"hub:443".parse().unwrap()), "{sound}");
+        }
+        assert!(with("").unwrap().may_use_quic(&"hub:443".parse().unwrap()));
+        for misread in ["http://me:sec#ret@proxy:3128", "http://me:12/secret@proxy", "http://me:secret@proxy:259930"] {
+            assert!(!with(misread).err().unwrap().to_string().contains("sec"));
+        }
+    }
 }

@@ -30,6 +30,9 @@ async fn a_console_lives_through_renewals_and_a_rotation_and_ends_with_revocatio
     let (old_pin, old_west, old_gateway) =
         (pin().await, identity(&west).await, system.secret_value("nave-gateway-tls", "tls.crt").await);
     lab.logs("agent-east", "renewed the certificate", 1).await;
+    let mistyped =
+        system.try_patch("Secret", "nave-ca", json!({"metadata": {"annotations": {"nave.dev/rotate": "true"}}})).await;
+    crate::lab::assert_contains(&mistyped.unwrap_err(), "must be the overlap");
     system.patch("Secret", "nave-ca", json!({"metadata": {"annotations": {"nave.dev/rotate": "25s"}}})).await;
     lab.hub.until("HubGateway", "default", |gateway| gateway["status"]["caPin"] != old_pin).await;
 

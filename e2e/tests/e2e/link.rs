@@ -43,7 +43,7 @@ async fn the_agent_leaves_quic_when_udp_fails_and_goes_back_without_cutting_a_co
         let mut on_quic = lab.console("web").await;
         echo(&mut on_quic, b"on the new one").await;
         network.set(failure);
-        assert_eq!(closing(on_quic).await, (1013, "the link to cluster east was lost".into()));
+        assert_eq!(closing(on_quic).await, (1013, "the link to cluster east has ended: open the console again".into()));
     }
     lab.east_uses("TCP").await;
     echo(&mut lab.console("web").await, b"carries on").await;

@@ -73,7 +73,7 @@ async fn a_vnc_viewer_is_evicted_unless_the_newcomer_preserves_the_session() {
         Ok::<Socket, console::Refusal>(socket)
     };
     let (mut serial, mut first) = (lab.console("web").await, open("").await.unwrap());
-    assert_contains(&open("?preserveSession=true").await.unwrap_err().message, "Active VNC connection");
+    assert_contains(&open("?preserveSession=true").await.unwrap_err().message, "someone is viewing already");
     assert_eq!(open("?preserveSession=yes").await.unwrap_err().code, 400);
     echo(&mut first, b"preserved").await;
     let _second = open("?preserveSession=false").await.unwrap();

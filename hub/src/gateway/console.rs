@@ -74,6 +74,9 @@ impl Visit {
         let upgrade = if matches!(wanted, Wanted::Log(_)) { None } else { Some(console::accept(&mut request)?) };
         let placement =
             placement.ok_or_else(|| Refusal::unavailable("the instance has no VM yet: see its conditions"))?;
+        if !gateway.routes.is_registered(&placement.cluster) {
+            return Err(Refusal::unavailable(format!("cluster {} is revoked, or not enrolled", placement.cluster)));
+        }
         let route = gateway.routes.route(&placement.cluster).ok_or_else(|| away(&placement.cluster))?;
         let _place = gateway.places.take(&user.name, &placement.cluster)?;
         let visit =
@@ -128,7 +131,7 @@ impl Visit {
             Ok((_, answer)) => (NORMAL, answer.message),
             Err(refusal) if refusal.message != away(cluster).message => (NORMAL, refusal.message),
             Err(_) if self.gateway.routes.is_registered(cluster) => {
-                (TRY_AGAIN, format!("the link to cluster {cluster} was lost"))
+                (TRY_AGAIN, format!("the link to cluster {cluster} has ended: open the console again"))
             }
             Err(_) => self.revocation(),
         }

@@ -134,7 +134,9 @@ pub fn last_words(layout: &Layout, part: Part) -> String {
         file.read_to_end(&mut tail)?;
         Ok(tail)
     };
-    match String::from_utf8_lossy(&tail().unwrap_or_default()).lines().rfind(|line| !line.trim().is_empty()) {
+    // A refused flag is followed by a hint to read the help.
+    let is_telling = |line: &&str| !line.trim().is_empty() && !line.starts_with("For more information");
+    match String::from_utf8_lossy(&tail().unwrap_or_default()).lines().rfind(is_telling) {
         Some(line) => format!("{} ends with: {}", log.display(), line.trim()),
         None => format!("{} is empty", log.display()),
     }

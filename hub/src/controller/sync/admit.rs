@@ -5,7 +5,8 @@ use nave_crds::cluster::{Identity, WorkloadClusterSpec};
 use nave_link::tls::sha256;
 use nave_proto::EnrolRequest;
 
-pub const DUPLICATE: &str = "another agent with the same identity is connected and answers: stop one of them";
+pub const DUPLICATE: &str =
+    "another agent with the same identity is connected and answers: stop one. The gateway logs their addresses";
 const MOST_TOKENS_REMEMBERED: usize = 16;
 
 /// The identity to store first, if it is new, or why the caller is refused. A caller who has neither the secret nor
@@ -19,7 +20,9 @@ pub fn admit(
     let name = &request.cluster;
     let renew = format!("get a new one with `nave cluster token {name}`");
     let wrong = || match request.secret.is_empty() {
-        true => format!("its key is not the one registered for cluster {name}: it needs a new join token"),
+        true => format!(
+            "its key is not the one registered for cluster {name}: it was revoked or replaced, and needs a new join token"
+        ),
         false => format!("the join token is wrong, or was replaced: {renew}"),
     };
     let spec = spec.ok_or_else(wrong)?;

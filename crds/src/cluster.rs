@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    rules::{SHA256, cidr},
+    cloud::{Provider, Site},
+    rules::{DNS_LABEL, DNS_NAME, SHA256, cidr},
     status::Observed,
 };
 
@@ -25,6 +26,7 @@ use crate::{
 ))]
 #[kube(printcolumn(name = "Schedulable", type_ = "boolean", json_path = r".spec.schedulable"))]
 #[kube(printcolumn(name = "Transport", type_ = "string", json_path = r".status.transport"))]
+#[kube(printcolumn(name = "Cloud", type_ = "string", json_path = r".status.cloud.state"))]
 #[kube(printcolumn(name = "Version", type_ = "string", json_path = r".status.version"))]
 pub struct WorkloadClusterSpec {
     /// Subnets of the networks of this region are placed here.
@@ -45,6 +47,30 @@ pub struct WorkloadClusterSpec {
     pub identity: Option<Identity>,
     /// True ends the agent's link and erases its key. To come back, it needs a new token.
     pub revoked: Option<bool>,
+    /// The account for its cloud controller manager and CSI driver. Removing the field withdraws their Secrets.
+    pub cloud: Option<Cloud>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Cloud {
+    /// The credential.
+    pub credential: CredentialRef,
+    #[serde(flatten)]
+    pub site: Site,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct CredentialRef {
+    /// Whose right to it counts: `nave-system`, or a namespace that owns it or holds a grant.
+    #[schemars(length(max = 63), pattern(DNS_LABEL))]
+    pub namespace: String,
+    /// The Credential.
+    #[schemars(length(max = 253), pattern(DNS_NAME))]
+    pub name: String,
+    /// For a grant that names tenants. Without it, the namespace's only Tenant.
+    #[schemars(length(max = 253), pattern(DNS_NAME))]
+    pub tenant: Option<String>,
 }
 
 fn yes() -> bool {
@@ -133,6 +159,39 @@ pub struct WorkloadClusterStatus {
     /// The first hundred of them, as `Kind/namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub orphans: Vec<String>,
+    /// What has become of `spec.cloud`. The condition `CloudSecretsDelivered` explains it.
+    pub cloud: Option<CloudStatus>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct CloudStatus {
+    /// `Refused` means that nothing new is sent.
+    pub state: CloudState,
+    /// What is on the cluster, or may be. It is stored before anything is sent.
+    pub held: Option<Held>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum CloudState {
+    Delivering,
+    Delivered,
+    Withdrawing,
+    Refused,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Held {
+    /// Whose Secrets and ConfigMaps.
+    pub provider: Provider,
+    /// The reference that they were sent under.
+    pub credential: CredentialRef,
+    /// The namespace of the Credential that it meant: `nave-system` for a granted one.
+    pub source_namespace: String,
+    /// The credential's revision that the cluster has confirmed: the objects are written, and their consumers restarted.
+    pub revision: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -5,8 +5,11 @@
 // Clippy takes two printer columns of one type for a repeated attribute.
 #![allow(clippy::duplicated_attributes)]
 
+pub mod audit;
+pub mod cloud;
 pub mod cluster;
 pub mod compute;
+pub mod credential;
 pub mod gateway;
 pub mod marks;
 pub mod network;
@@ -21,8 +24,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 
 pub use crate::{
+    audit::CredentialAuditRecord,
     cluster::WorkloadCluster,
     compute::ComputeInstance,
+    credential::{AccessGrant, Credential},
     gateway::HubGateway,
     network::{SecurityGroup, Subnet, VirtualNetwork},
     order::ClusterOrder,
@@ -40,6 +45,8 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         ClusterOrder::crd(),
         rules::with_short_name(WorkloadCluster::crd(), "it becomes a label value"),
         HubGateway::crd(),
+        Credential::crd(),
+        AccessGrant::crd(),
     ];
     for definition in &mut definitions {
         definition.spec.names.categories = Some(vec!["nave".into()]);
@@ -47,6 +54,8 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
             version.additional_printer_columns.get_or_insert_default().extend(shared_columns());
         }
     }
+    // A record has no status. It is in no category, because `kubectl get nave` would drown in records.
+    definitions.push(CredentialAuditRecord::crd());
     definitions
 }
 

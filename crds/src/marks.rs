@@ -16,3 +16,7 @@ pub const NETWORK_UUID: &str = "osac.openshift.io/virtualnetwork-uuid";
 pub const SUBNET_UUID: &str = "osac.openshift.io/subnet-uuid";
 /// Annotation: `unmanaged` makes the controller leave the object alone until it is deleted.
 pub const MANAGEMENT_STATE: &str = "osac.openshift.io/management-state";
+/// Label on a Secret that holds a credential's material, with the value `true`: every write to it is recorded.
+pub const AUDITED: &str = "nave.dev/audited";
+/// Annotation on a Secret that `nave credential` made: the Credential beside it that it was made for.
+pub const CREDENTIAL: &str = "nave.dev/credential";

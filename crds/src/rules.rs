@@ -5,6 +5,8 @@ use schemars::Schema;
 use serde_json::{Value, json};
 
 pub const LABEL_VALUE: &str = "^[a-z0-9]([a-z0-9._-]*[a-z0-9])?$";
+pub const DNS_LABEL: &str = "^[a-z0-9]([a-z0-9-]*[a-z0-9])?$";
+pub const DNS_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
 pub const SHA256: &str = "^[0-9a-f]{64}$";
 
 fn add(schema: &mut Schema, rule: Value) {

@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.transport
       name: Transport
       type: string
+    - jsonPath: .status.cloud.state
+      name: Cloud
+      type: string
     - jsonPath: .status.version
       name: Version
       type: string
@@ -52,6 +55,50 @@ spec:
           spec:
             description: Where the cluster is, what may be placed on it, and how its agent proves itself.
             properties:
+              cloud:
+                description: >-
+                  The account for its cloud controller manager and CSI driver. Removing the field
+                  withdraws their Secrets.
+                nullable: true
+                properties:
+                  credential:
+                    description: The credential.
+                    properties:
+                      name:
+                        description: The Credential.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                      namespace:
+                        description: "Whose right to it counts: `nave-system`, or a namespace that owns it or holds a grant."
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
+                      tenant:
+                        description: For a grant that names tenants. Without it, the namespace's only Tenant.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  vsphere:
+                    description: For `vsphere`, which needs it.
+                    nullable: true
+                    properties:
+                      datacenters:
+                        description: The datacenters that hold its nodes.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - datacenters
+                    type: object
+                required:
+                - credential
+                type: object
               identity:
                 description: The enrolled agent. The hub writes it, and a backup of the hub needs it.
                 nullable: true
@@ -166,6 +213,73 @@ spec:
                 required:
                 - cores
                 - memoryGiB
+                type: object
+              cloud:
+                description: >-
+                  What has become of `spec.cloud`. The condition `CloudSecretsDelivered` explains
+                  it.
+                nullable: true
+                properties:
+                  held:
+                    description: What is on the cluster, or may be. It is stored before anything is sent.
+                    nullable: true
+                    properties:
+                      credential:
+                        description: The reference that they were sent under.
+                        properties:
+                          name:
+                            description: The Credential.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                            type: string
+                          namespace:
+                            description: "Whose right to it counts: `nave-system`, or a namespace that owns it or holds a grant."
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                            type: string
+                          tenant:
+                            description: For a grant that names tenants. Without it, the namespace's only Tenant.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                      provider:
+                        description: Whose Secrets and ConfigMaps.
+                        enum:
+                        - aws
+                        - azure
+                        - vsphere
+                        - openstack
+                        - gcp
+                        - kubevirt
+                        type: string
+                      revision:
+                        description: "The credential's revision that the cluster has confirmed: the objects are written, and their consumers restarted."
+                        format: int64
+                        nullable: true
+                        type: integer
+                      sourceNamespace:
+                        description: "The namespace of the Credential that it meant: `nave-system` for a granted one."
+                        type: string
+                    required:
+                    - credential
+                    - provider
+                    - sourceNamespace
+                    type: object
+                  state:
+                    description: "`Refused` means that nothing new is sent."
+                    enum:
+                    - Delivering
+                    - Delivered
+                    - Withdrawing
+                    - Refused
+                    type: string
+                required:
+                - state
                 type: object
               conditions:
                 description: "`Ready` sums up. `Reconciling` is true while work goes on, and `Stalled` when a person must act."

@@ -43,6 +43,9 @@ rules:
       - subnets.osac.openshift.io
       - tenants.osac.openshift.io
       - virtualnetworks.osac.openshift.io
+      - accessgrants.nave.dev
+      - credentialauditrecords.nave.dev
+      - credentials.nave.dev
       - hubgateways.nave.dev
       - workloadclusters.nave.dev
     verbs: [get, create, patch]

@@ -35,7 +35,7 @@ fn the_crds_are_current() {
 fn the_api_reference_is_current() {
     let mut page = "# API reference\n\n\
         Generated from the types in `crds/`. Fields in **bold** are required where their parent is given. Every kind \
-        is in the category `nave`.\n"
+        but the audit record is in the category `nave`.\n"
         .to_owned();
     let mut job = Value::Null;
     for definition in definitions() {

@@ -57,19 +57,27 @@ spec:
                 properties:
                   clientID:
                     description: The application, for a Secret without the key `clientID`.
+                    maxLength: 36
                     nullable: true
+                    pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
                     type: string
                   environment:
                     description: The cloud. Without it, `AzurePublicCloud`.
+                    maxLength: 32
                     nullable: true
+                    pattern: ^Azure(Public|China|USGovernment)Cloud$
                     type: string
                   subscriptionID:
                     description: The subscription, unless a cluster names another.
+                    maxLength: 36
                     nullable: true
+                    pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
                     type: string
                   tenantID:
                     description: The directory, for a Secret without the key `tenantID`.
+                    maxLength: 253
                     nullable: true
+                    pattern: ^[A-Za-z0-9.-]+$
                     type: string
                 type: object
               deliverPrimary:
@@ -130,7 +138,9 @@ spec:
                 properties:
                   cloudName:
                     description: The entry of `clouds.yaml`, if it has several.
+                    maxLength: 253
                     nullable: true
+                    pattern: ^[^\x00-\x1f\x7f]+$
                     type: string
                 type: object
               provider:
@@ -159,16 +169,30 @@ spec:
                 description: For `vsphere`, which needs it.
                 nullable: true
                 properties:
+                  insecure:
+                    description: >-
+                      True lets CCM and CSI send the password to whoever answers, without checking
+                      the certificate.
+                    nullable: true
+                    type: boolean
                   server:
-                    description: The vCenter's name or address.
+                    description: The vCenter's name or address, without a scheme or a port.
+                    maxLength: 253
+                    pattern: >-
+                      ^([A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*)$
                     type: string
                   thumbprint:
                     description: The fingerprint of its certificate, if no CA of the system has signed that.
+                    maxLength: 95
                     nullable: true
+                    pattern: ^[0-9a-fA-F]{2}((:[0-9a-fA-F]{2}){19}|(:[0-9a-fA-F]{2}){31})$
                     type: string
                 required:
                 - server
                 type: object
+                x-kubernetes-validations:
+                - message: give thumbprint or insecure, not both
+                  rule: "!(has(self.thumbprint) && has(self.insecure) && self.insecure)"
               workloadSecretRef:
                 description: >-
                   The Secret in this namespace that holds the narrower account that CCM and CSI

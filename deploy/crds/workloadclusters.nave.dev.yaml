@@ -61,6 +61,66 @@ spec:
                   withdraws their Secrets.
                 nullable: true
                 properties:
+                  azure:
+                    description: For `azure`, which needs it.
+                    nullable: true
+                    properties:
+                      location:
+                        description: Their region, such as `westeurope`.
+                        maxLength: 64
+                        pattern: ^[A-Za-z0-9]+$
+                        type: string
+                      resourceGroup:
+                        description: The resource group of its nodes.
+                        maxLength: 90
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      routeTableName:
+                        description: Their route table, if the CCM sets routes.
+                        maxLength: 80
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      securityGroupName:
+                        description: Their network security group, which every load balancer needs.
+                        maxLength: 80
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      subnetName:
+                        description: Their subnet, which internal load balancers need.
+                        maxLength: 80
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      subscriptionID:
+                        description: Their subscription. Without it, the credential's.
+                        maxLength: 36
+                        nullable: true
+                        pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                        type: string
+                      vmType:
+                        description: What its nodes are. Without it, `vmss`, which also covers single VMs.
+                        maxLength: 8
+                        nullable: true
+                        pattern: ^(vmss|standard|vmssflex)$
+                        type: string
+                      vnetName:
+                        description: Their virtual network, which internal load balancers need.
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      vnetResourceGroup:
+                        description: Its resource group. Without it, `resourceGroup`.
+                        maxLength: 90
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                    required:
+                    - location
+                    - resourceGroup
+                    type: object
                   credential:
                     description: The credential.
                     properties:
@@ -84,6 +144,84 @@ spec:
                     - name
                     - namespace
                     type: object
+                  gcp:
+                    description: For `gcp`.
+                    nullable: true
+                    properties:
+                      network:
+                        description: Their network, by name. Without it, the CCM asks the VM that it runs on.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
+                      nodeTags:
+                        description: Their network tags, for the firewall rules of load balancers.
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      projectID:
+                        description: The project of its nodes. Without it, the CCM asks the VM that it runs on.
+                        maxLength: 100
+                        nullable: true
+                        pattern: ^[a-z0-9][a-z0-9.:-]*$
+                        type: string
+                      subnetwork:
+                        description: Their subnetwork, by name.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
+                    type: object
+                  kubevirt:
+                    description: For `kubevirt`.
+                    nullable: true
+                    properties:
+                      namespace:
+                        description: >-
+                          The namespace of its VMs on the infrastructure cluster. Without it, the
+                          credential's.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
+                      storageClasses:
+                        description: >-
+                          The infrastructure cluster's StorageClasses that it may use besides the
+                          default. Without the field, all.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                          type: string
+                        maxItems: 64
+                        nullable: true
+                        type: array
+                    type: object
+                  openstack:
+                    description: For `openstack`.
+                    nullable: true
+                    properties:
+                      floatingNetworkID:
+                        description: The external network from which load balancers get their addresses.
+                        maxLength: 36
+                        nullable: true
+                        pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                        type: string
+                      publicNetworkName:
+                        description: The network whose addresses count as a node's external ones.
+                        maxLength: 255
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      region:
+                        description: The region of its nodes. Without it, `region_name` of `clouds.yaml`.
+                        maxLength: 255
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                    type: object
                   vsphere:
                     description: For `vsphere`, which needs it.
                     nullable: true
@@ -91,7 +229,11 @@ spec:
                       datacenters:
                         description: The datacenters that hold its nodes.
                         items:
+                          maxLength: 253
+                          pattern: ^[^\x00-\x1f\x7f,]+$
                           type: string
+                        maxItems: 32
+                        minItems: 1
                         type: array
                     required:
                     - datacenters

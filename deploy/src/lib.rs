@@ -9,6 +9,19 @@ pub const AGENT: &str = include_str!("../manifests/agent.yaml");
 /// A tenant, a network, a subnet, a security group and the VM `web`.
 pub const QUICKSTART: &str = include_str!("../examples/quickstart.yaml");
 
+/// What lets the agent deliver this provider's CCM and CSI Secrets. A cluster's administrator applies it.
+pub fn cloud_rights(provider: &str) -> Option<&'static str> {
+    match provider {
+        "aws" => Some(include_str!("../manifests/cloud/aws.yaml")),
+        "azure" => Some(include_str!("../manifests/cloud/azure.yaml")),
+        "vsphere" => Some(include_str!("../manifests/cloud/vsphere.yaml")),
+        "openstack" => Some(include_str!("../manifests/cloud/openstack.yaml")),
+        "gcp" => Some(include_str!("../manifests/cloud/gcp.yaml")),
+        "kubevirt" => Some(include_str!("../manifests/cloud/kubevirt.yaml")),
+        _ => None,
+    }
+}
+
 /// The objects in a YAML text of any number of documents.
 pub fn objects(yaml: &str) -> Result<Vec<Value>, serde_saphyr::Error> {
     // The KubeVirt CRDs nest deeper and hold more nodes than the parser's default budget.

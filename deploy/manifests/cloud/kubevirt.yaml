@@ -1,0 +1,31 @@
+# Lets the agent deliver a credential of the provider kubevirt to this cluster's CCM and CSI driver.
+# RBAC cannot limit `create` to names. The agent's admission policy does that.
+apiVersion: v1
+kind: Namespace
+metadata: {name: kubevirt-csi-driver}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: nave-agent-kubevirt, namespace: kubevirt-csi-driver}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [infra-cluster-credentials]
+    verbs: [get, list, watch, update, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [driver-config]
+    verbs: [get, list, watch, update, delete]
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [kubevirt-csi-controller]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: nave-agent-kubevirt, namespace: kubevirt-csi-driver}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nave-agent-kubevirt}
+subjects: [{kind: ServiceAccount, name: nave-agent, namespace: nave-agent}]

@@ -1,0 +1,45 @@
+# Lets the agent deliver a credential of the provider vsphere to this cluster's CCM and CSI driver.
+# RBAC cannot limit `create` to names. The agent's admission policy does that.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: nave-agent-vsphere, namespace: kube-system}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [vsphere-cloud-secret]
+    verbs: [get, list, watch, update, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [vsphere-cloud-config]
+    verbs: [get, list, watch, update, delete]
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: nave-agent-vsphere, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nave-agent-vsphere}
+subjects: [{kind: ServiceAccount, name: nave-agent, namespace: nave-agent}]
+---
+apiVersion: v1
+kind: Namespace
+metadata: {name: vmware-system-csi}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: nave-agent-vsphere, namespace: vmware-system-csi}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [vsphere-config-secret]
+    verbs: [get, list, watch, update, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: nave-agent-vsphere, namespace: vmware-system-csi}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nave-agent-vsphere}
+subjects: [{kind: ServiceAccount, name: nave-agent, namespace: nave-agent}]

@@ -16,6 +16,7 @@ pub mod network;
 pub mod order;
 mod rules;
 pub mod status;
+pub mod template;
 pub mod tenant;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
@@ -31,6 +32,7 @@ pub use crate::{
     gateway::HubGateway,
     network::{SecurityGroup, Subnet, VirtualNetwork},
     order::ClusterOrder,
+    template::ClusterTemplate,
     tenant::Tenant,
 };
 
@@ -47,6 +49,7 @@ pub fn definitions() -> Vec<CustomResourceDefinition> {
         HubGateway::crd(),
         Credential::crd(),
         AccessGrant::crd(),
+        ClusterTemplate::crd(),
     ];
     for definition in &mut definitions {
         definition.spec.names.categories = Some(vec!["nave".into()]);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    rules::{immutable, ipv4_cidr, keyed_by},
+    rules::{TEMPLATE_ID, immutable, ipv4_cidr, keyed_by},
     status::{Job, Observed, Phase, Provisioning},
 };
 
@@ -20,12 +20,21 @@ use crate::{
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = r".status.phase"))]
 #[schemars(transform = immutable(&["templateID"]))]
 pub struct ClusterOrderSpec {
-    /// The template. Cannot change.
+    /// The name or an alias of a ClusterTemplate that is granted to this namespace. Cannot change.
     #[serde(rename = "templateID")]
-    #[schemars(pattern(r"^[a-zA-Z_][a-zA-Z0-9._-]*$"))]
+    #[schemars(pattern(TEMPLATE_ID))]
     pub template_id: String,
     /// A JSON object of values for the template.
     pub template_parameters: Option<String>,
+    /// Set it to `status.availableTemplateRevision` to move the cluster to the template as it is now.
+    #[schemars(length(max = 64))]
+    pub template_revision: Option<String>,
+    /// A Credential that is usable in this namespace, for a template that names a provider.
+    #[schemars(length(max = 253))]
+    pub credential: Option<String>,
+    /// Who may read the cluster's kubeconfig: users by name, and groups as `group:NAME`. Without the field, the author.
+    #[schemars(length(max = 64), inner(length(min = 1, max = 512)))]
+    pub admins: Option<Vec<String>>,
     /// The workers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub node_requests: Vec<NodeRequest>,
@@ -89,6 +98,18 @@ pub struct ClusterOrderStatus {
     pub provisioning: Provisioning,
     /// The state in one word.
     pub phase: Option<Phase>,
+    /// Whether its credential can be used. Unless it is `Ready`, nothing new is created.
+    pub credential_state: Option<CredentialUse>,
+    /// The revision of the template that the cluster is built from.
+    pub template_revision: Option<String>,
+    /// The template's present revision, if that is another.
+    pub available_template_revision: Option<String>,
+    /// The release that the cluster runs.
+    pub version: Option<String>,
+    /// The Secret in the working namespace that `spec.admins` may read.
+    pub kubeconfig_secret: Option<KubeconfigSecret>,
+    /// The WorkloadCluster under which it has joined this hub.
+    pub workload_cluster: Option<String>,
     /// The address of the cluster's API.
     pub api_endpoint: Option<String>,
     /// The address of its ingress.
@@ -105,6 +126,25 @@ pub struct ClusterOrderStatus {
     /// The runs of Ansible Automation Platform for its storage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cluster_storage_jobs: Vec<Job>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
+pub enum CredentialUse {
+    Ready,
+    NotFound,
+    NotGranted,
+    WrongProvider,
+    NoWorkloadSecret,
+    Expired,
+    Invalid,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct KubeconfigSecret {
+    /// The Secret.
+    pub name: String,
+    /// The key in it.
+    pub key: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 pub const LABEL_VALUE: &str = "^[a-z0-9]([a-z0-9._-]*[a-z0-9])?$";
 pub const DNS_LABEL: &str = "^[a-z0-9]([a-z0-9-]*[a-z0-9])?$";
 pub const DNS_NAME: &str = "^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$";
+pub const TEMPLATE_ID: &str = "^[a-zA-Z_][a-zA-Z0-9._-]*$";
 pub const SHA256: &str = "^[0-9a-f]{64}$";
 
 fn add(schema: &mut Schema, rule: Value) {
@@ -65,6 +66,17 @@ pub fn keyed_by(field: &'static str) -> impl FnMut(&mut Schema) {
         schema.insert("x-kubernetes-list-type".into(), json!("map"));
         schema.insert("x-kubernetes-list-map-keys".into(), json!([field]));
     }
+}
+
+/// JSON of any shape, which the API server stores as it is.
+pub fn any_value(schema: &mut Schema) {
+    schema.ensure_object().retain(|keyword, _| keyword == "description");
+    schema.insert("x-kubernetes-preserve-unknown-fields".into(), json!(true));
+}
+
+pub fn any_object(schema: &mut Schema) {
+    any_value(schema);
+    schema.insert("type".into(), json!("object"));
 }
 
 /// Refuses new objects whose names are longer than 63 characters. One that is stored already can still be deleted.

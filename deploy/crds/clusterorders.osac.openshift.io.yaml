@@ -43,6 +43,22 @@ spec:
           spec:
             description: What to build.
             properties:
+              admins:
+                description: "Who may read the cluster's kubeconfig: users by name, and groups as `group:NAME`. Without the field, the author."
+                items:
+                  maxLength: 512
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                nullable: true
+                type: array
+              credential:
+                description: >-
+                  A Credential that is usable in this namespace, for a template that names a
+                  provider.
+                maxLength: 253
+                nullable: true
+                type: string
               network:
                 description: The cluster's own address ranges.
                 nullable: true
@@ -126,11 +142,20 @@ spec:
                 nullable: true
                 type: string
               templateID:
-                description: The template. Cannot change.
+                description: >-
+                  The name or an alias of a ClusterTemplate that is granted to this namespace.
+                  Cannot change.
                 pattern: ^[a-zA-Z_][a-zA-Z0-9._-]*$
                 type: string
               templateParameters:
                 description: A JSON object of values for the template.
+                nullable: true
+                type: string
+              templateRevision:
+                description: >-
+                  Set it to `status.availableTemplateRevision` to move the cluster to the
+                  template as it is now.
+                maxLength: 64
                 nullable: true
                 type: string
             required:
@@ -145,6 +170,10 @@ spec:
             properties:
               apiEndpoint:
                 description: The address of the cluster's API.
+                nullable: true
+                type: string
+              availableTemplateRevision:
+                description: The template's present revision, if that is another.
                 nullable: true
                 type: string
               clusterReference:
@@ -271,6 +300,21 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              credentialState:
+                description: >-
+                  Whether its credential can be used. Unless it is `Ready`, nothing new is
+                  created.
+                enum:
+                - Ready
+                - NotFound
+                - NotGranted
+                - WrongProvider
+                - NoWorkloadSecret
+                - Expired
+                - Invalid
+                - null
+                nullable: true
+                type: string
               desiredConfigVersion:
                 description: The hash of the spec that Ansible Automation Platform is to build.
                 nullable: true
@@ -279,6 +323,20 @@ spec:
                 description: The address of its ingress.
                 nullable: true
                 type: string
+              kubeconfigSecret:
+                description: The Secret in the working namespace that `spec.admins` may read.
+                nullable: true
+                properties:
+                  key:
+                    description: The key in it.
+                    type: string
+                  name:
+                    description: The Secret.
+                    type: string
+                required:
+                - key
+                - name
+                type: object
               nodeRequests:
                 description: The workers that it has.
                 items:
@@ -407,6 +465,18 @@ spec:
                   - type
                   type: object
                 type: array
+              templateRevision:
+                description: The revision of the template that the cluster is built from.
+                nullable: true
+                type: string
+              version:
+                description: The release that the cluster runs.
+                nullable: true
+                type: string
+              workloadCluster:
+                description: The WorkloadCluster under which it has joined this hub.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -44,6 +44,7 @@ rules:
       - tenants.osac.openshift.io
       - virtualnetworks.osac.openshift.io
       - accessgrants.nave.dev
+      - clustertemplates.nave.dev
       - credentialauditrecords.nave.dev
       - credentials.nave.dev
       - hubgateways.nave.dev

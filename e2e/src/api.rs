@@ -24,6 +24,7 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("HubGateway", "nave.dev/v1alpha1", "hubgateways", false),
     ("Credential", "nave.dev/v1alpha1", "credentials", true),
     ("AccessGrant", "nave.dev/v1alpha1", "accessgrants", false),
+    ("ClusterTemplate", "nave.dev/v1alpha1", "clustertemplates", false),
     ("CredentialAuditRecord", "nave.dev/v1alpha1", "credentialauditrecords", false),
     ("Namespace", "v1", "namespaces", false),
     ("Secret", "v1", "secrets", true),

@@ -77,7 +77,7 @@ fn rows(prefix: &str, schema: &Value, page: &mut String, job: &mut Value) {
         let choices = element["enum"].as_array().map(|choices| {
             choices.iter().filter_map(Value::as_str).map(|choice| format!("`{choice}`")).collect::<Vec<_>>().join(", ")
         });
-        let plain = if element["format"] == "date-time" { "time" } else { text(&element["type"]) };
+        let plain = if element["format"] == "date-time" { "time" } else { element["type"].as_str().unwrap_or("any") };
         let mut kind = shared.map(String::from).or(choices).unwrap_or_else(|| plain.into());
         if is_list {
             kind = format!("list of {kind}");

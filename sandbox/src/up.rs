@@ -17,7 +17,7 @@ use crate::{
     process::Process,
     report::note,
     sandbox::{self, Sandbox},
-    standins::Guests,
+    standins::{self, Guests},
 };
 
 const HUB_NAMESPACE: &str = "nave-system";
@@ -122,6 +122,7 @@ async fn start_control_plane(sandbox: &Sandbox, cluster: Cluster) -> Result<Admi
 async fn start_hub(sandbox: &Sandbox) -> Result<Admin> {
     let ports = &sandbox.settings.ports;
     let hub = start_control_plane(sandbox, Cluster::Hub).await?;
+    standins::install::identities(&hub.client).await?;
     hub.apply_all(&hub_objects(ports.controller.webhook)?).await?;
     let start = async |part, account| {
         give_token(sandbox, &hub, part, HUB_NAMESPACE, account).await?;

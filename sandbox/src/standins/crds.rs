@@ -7,18 +7,19 @@ use serde_json::Value;
 
 use super::json::text;
 
-const MINIMAL: &str = include_str!("../../crds/stand-ins.yaml");
+pub const WORKLOAD: &str = include_str!("../../crds/stand-ins.yaml");
+pub const IDENTITIES: &str = include_str!("../../crds/identities.yaml");
 const VARIABLE: &str = "NAVE_SANDBOX_CRDS";
 
-pub async fn load() -> Result<Vec<Value>> {
+pub async fn load(minimal: &str) -> Result<Vec<Value>> {
     let list = std::env::var_os(VARIABLE).unwrap_or_default();
     let folders: Vec<_> = std::env::split_paths(&list).filter(|folder| !folder.as_os_str().is_empty()).collect();
-    load_from(&folders).await.context(VARIABLE)
+    load_from(minimal, &folders).await.context(VARIABLE)
 }
 
 /// Of two CRDs with one name, the one in the earlier folder wins.
-async fn load_from(folders: &[PathBuf]) -> Result<Vec<Value>> {
-    let minimal = nave_deploy::objects(MINIMAL)?;
+async fn load_from(minimal: &str, folders: &[PathBuf]) -> Result<Vec<Value>> {
+    let minimal = nave_deploy::objects(minimal)?;
     let mut parsers = Vec::new();
     for folder in folders {
         for file in manifests_in(folder).with_context(|| format!("cannot list {}", folder.display()))? {
@@ -69,13 +70,13 @@ mod tests {
         std::fs::create_dir(folder.path().join("deeper")).unwrap();
         write("deeper/vm.yaml", "name: virtualmachines.kubevirt.io\n[unparsable");
 
-        let crds = load_from(&[folder.path().to_owned()]).await.unwrap();
+        let crds = load_from(WORKLOAD, &[folder.path().to_owned()]).await.unwrap();
         assert_eq!(crds.len(), 7);
         let replaced: Vec<_> = crds.iter().filter(|crd| crd["spec"] == "real").map(name).collect();
         assert_eq!(replaced, ["datavolumes.cdi.kubevirt.io"]);
 
         for (bad, complaint) in [("deeper", "cannot parse"), ("missing", "cannot list")] {
-            let error = load_from(&[folder.path().join(bad)]).await.unwrap_err().to_string();
+            let error = load_from(WORKLOAD, &[folder.path().join(bad)]).await.unwrap_err().to_string();
             assert!(error.contains(complaint) && error.contains(bad), "{error}");
         }
     }

@@ -40,14 +40,25 @@ pub async fn cluster(client: &Client, name: &str, kubelet_port: u16) -> Result<(
         }
         try_join_all((0..NODES).map(|index| node(client, name, index, kubelet_port))).await
     };
-    let kinds = async { try_join_all(crds::load().await?.iter().map(|crd| define(client, crd))).await };
-    tokio::try_join!(built_in, kinds)?;
+    tokio::try_join!(built_in, kinds(client, crds::WORKLOAD))?;
     try_join_all(custom.iter().map(|object| apply(client, object))).await?;
     let deployed =
         json!({"status": {"phase": "Deployed", "conditions": [condition("Available", true, "StandIn", "")]}});
     let settings = dynamic(client, &Kind::KubeVirt.resource(), "kubevirt");
     settings.patch_status("kubevirt", &merging(), &Patch::Merge(deployed)).await?;
     Ok(())
+}
+
+/// Gives the hub the identity kinds of Cluster API's providers, and the namespaces where two of them look for Secrets.
+pub async fn identities(client: &Client) -> Result<()> {
+    for name in ["capa-system", "capv-system"] {
+        apply(client, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
+    }
+    kinds(client, crds::IDENTITIES).await
+}
+
+async fn kinds(client: &Client, minimal: &str) -> Result<()> {
+    try_join_all(crds::load(minimal).await?.iter().map(|crd| define(client, crd))).await.map(drop)
 }
 
 async fn define(client: &Client, crd: &Value) -> Result<()> {

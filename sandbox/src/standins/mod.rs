@@ -9,7 +9,7 @@ mod conditions;
 mod control;
 mod crds;
 mod guest;
-mod install;
+pub(crate) mod install;
 mod json;
 mod kubevirt;
 mod ovn;

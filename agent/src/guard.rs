@@ -35,7 +35,7 @@ fn fault_in(kind: Kind, json: &[u8]) -> Option<&'static str> {
     let Ok(manifest @ Value::Object(_)) = serde_json::from_slice(json) else {
         return Some("its manifest is not a JSON object");
     };
-    if kind == Kind::Secret && manifest.get("type").is_some_and(|name| name != "Opaque") {
+    if kind.is_secret() && manifest.get("type").is_some_and(|name| name != "Opaque") {
         return Some("only Opaque Secrets are allowed");
     }
     let mut volumes = manifest["spec"]["template"]["spec"]["volumes"].as_array().into_iter().flatten();
@@ -95,6 +95,7 @@ mod tests {
             (judge(secret, "", "x", json!({})), "valid name"),
             (judge(secret, "n", "x", json!([])), "JSON object"),
             (judge(secret, "n", "x", json!({"type": "kubernetes.io/service-account-token"})), "Opaque"),
+            (judge(Kind::CloudSecret.into(), "n", "x", json!({"type": "bootstrap.kubernetes.io/token"})), "Opaque"),
             (judge(machine, "n", "x", vm(json!({"hostDisk": {}}))), "host disks"),
             (judge(machine, "n", "x", vm(json!({"serviceAccount": {}}))), "host disks"),
         ] {

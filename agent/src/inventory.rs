@@ -59,7 +59,7 @@ impl Live {
         let mark = |name| object.annotations().get(name).cloned();
         // An instance is only read. Its marks, if any, are copies from a template.
         let is_written = kind != Kind::VirtualMachineInstance;
-        let owner = mark(marks::KEY).zip(mark(marks::INCARNATION)).filter(|_| is_written);
+        let owner = mark(marks::KEY).zip(mark(marks::INCARNATION)).filter(|_| is_written && !kind.is_consumer());
         let json = if is_written { serde_json::to_vec(&object).unwrap_or_default() } else { Vec::new() };
         Self {
             uid: object.uid().unwrap_or_default(),
@@ -67,7 +67,7 @@ impl Live {
             deleting: object.metadata.deletion_timestamp.is_some(),
             owner: owner.map(|(key, incarnation)| Owner { key, incarnation }),
             restart: mark(marks::RESTART).as_deref().and_then(RestartMark::parse),
-            observation: status::observe(&id, &status),
+            observation: status::observe(&id, object.metadata.generation, &status),
             json: json.into_boxed_slice().into(),
             id,
         }

@@ -12,7 +12,10 @@ pub const WORKLOAD_ROLE: &str = "nave-agent-workloads";
 pub fn resource_of(kind: Kind) -> ApiResource {
     match kind {
         Kind::Namespace => resource("v1", "Namespace", "namespaces"),
-        Kind::Secret => resource("v1", "Secret", "secrets"),
+        Kind::Secret | Kind::CloudSecret => resource("v1", "Secret", "secrets"),
+        Kind::CloudConfigMap => resource("v1", "ConfigMap", "configmaps"),
+        Kind::Deployment => resource("apps/v1", "Deployment", "deployments"),
+        Kind::DaemonSet => resource("apps/v1", "DaemonSet", "daemonsets"),
         Kind::RoleBinding => resource("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"),
         Kind::NetworkPolicy => resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
         Kind::UserDefinedNetwork => resource("k8s.ovn.org/v1", "UserDefinedNetwork", "userdefinednetworks"),
@@ -56,7 +59,10 @@ impl ObjectId {
     /// The watch that covers this object.
     pub fn scope(&self) -> Scope {
         match self.kind {
-            Kind::Secret => Scope { kind: self.kind, namespace: self.namespace.clone() },
+            Kind::Secret => Scope::secrets_in(&self.namespace),
+            kind if kind.is_granted_by_name() => {
+                Scope { kind, namespace: self.namespace.clone(), name: Some(self.name.clone()) }
+            }
             kind => Scope::everywhere(kind),
         }
     }
@@ -66,20 +72,25 @@ impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::Namespace => write!(f, "Namespace {}", self.name),
-            kind => write!(f, "{kind:?} {}/{}", self.namespace, self.name),
+            kind => write!(f, "{} {}/{}", resource_of(kind).kind, self.namespace, self.name),
         }
     }
 }
 
-/// What one watch covers. Secrets can be read only namespace by namespace; every other kind has one watch.
+/// What one watch covers: a whole kind, unless the agent may read it only by namespace or by name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scope {
     pub kind: Kind,
     pub namespace: String,
+    pub name: Option<String>,
 }
 
 impl Scope {
     pub fn everywhere(kind: Kind) -> Self {
-        Self { kind, namespace: String::new() }
+        Self { kind, namespace: String::new(), name: None }
+    }
+
+    pub fn secrets_in(namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..Self::everywhere(Kind::Secret) }
     }
 }

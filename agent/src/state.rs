@@ -22,6 +22,8 @@ pub struct State {
     loaded: HashMap<String, Loaded>,
     /// The bundle that names each object, whoever owns it now.
     named_by: HashMap<ObjectId, String>,
+    /// Those of them that need a watch of their own.
+    granted_by_name: BTreeSet<ObjectId>,
     reports: HashMap<String, Report>,
     due: Vec<String>,
     session: Option<Session>,
@@ -55,6 +57,7 @@ impl State {
             facts: Facts::default(),
             loaded: HashMap::new(),
             named_by: HashMap::new(),
+            granted_by_name: BTreeSet::new(),
             reports: HashMap::new(),
             due: Vec::new(),
             session: None,
@@ -64,6 +67,10 @@ impl State {
 
     pub fn loaded(&self, key: &str) -> Option<&Loaded> {
         self.loaded.get(key)
+    }
+
+    pub fn granted_by_name(&self) -> impl Iterator<Item = &ObjectId> {
+        self.granted_by_name.iter()
     }
 
     /// The keys whose bundles need a turn.
@@ -165,6 +172,8 @@ impl State {
 
     fn release(&mut self, key: String) {
         self.unload(&key);
+        // That turn ends the watches that only this bundle needed.
+        self.due.push(key.clone());
         self.tell(key);
     }
 
@@ -178,6 +187,7 @@ impl State {
         }
         let bundle = Arc::new(guard::with_access(bundle, &self.user));
         self.named_by.extend(bundle.objects().map(|object| (ObjectId::of(object), key.clone())));
+        self.granted_by_name.extend(bundle.objects().map(ObjectId::of).filter(|id| id.kind.is_granted_by_name()));
         let filled = earlier.map(|earlier| earlier.filled).unwrap_or_default();
         self.loaded.insert(key.clone(), Loaded { bundle, filled });
         self.due.push(key);
@@ -190,6 +200,7 @@ impl State {
         for id in loaded.bundle.objects().map(ObjectId::of) {
             if self.named_by.get(&id).is_some_and(|namer| namer == key) {
                 self.named_by.remove(&id);
+                self.granted_by_name.remove(&id);
             }
         }
         Some(loaded)

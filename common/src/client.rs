@@ -125,6 +125,18 @@ pub async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -
     }
 }
 
+/// For a write of a Secret. The API server quotes the values that it finds fault with, and so may a webhook or a policy.
+pub fn describe_discreetly(error: &kube::Error) -> String {
+    match refusal_code(error) {
+        Some(403) => "RBAC, a quota or an admission policy forbids it".into(),
+        Some(404) => "its namespace does not exist".into(),
+        Some(400 | 422) => "the API server or an admission policy finds it invalid".into(),
+        Some(code) => format!("the API server answers with HTTP {code}"),
+        None if matches!(error, kube::Error::SerdeError(_)) => "the API server's answer is unreadable".into(),
+        None => describe(error),
+    }
+}
+
 /// One line for people: the API server's own words, or the innermost cause.
 pub fn describe(error: &kube::Error) -> String {
     match error {

@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod client;
 pub mod compare;
 pub mod console;
+pub mod definitions;
 pub mod process;
 pub mod queue;
 pub mod serve;

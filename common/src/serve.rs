@@ -142,7 +142,7 @@ pub async fn read_json<T: DeserializeOwned>(request: Request) -> Result<T> {
     Ok(serde_json::from_slice(&body.to_bytes())?)
 }
 
-fn respond(code: StatusCode, content_type: &'static str, body: String) -> Response {
+pub fn respond(code: StatusCode, content_type: &'static str, body: String) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = code;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
@@ -180,15 +180,24 @@ impl Readiness {
 
     /// Serves `/healthz`, `/livez` and `/readyz` in plain HTTP.
     pub async fn serve(self, listener: TcpListener) {
+        self.serve_with(listener, |_| None).await;
+    }
+
+    /// The same, and whatever `page` gives for another path.
+    pub async fn serve_with(
+        self,
+        listener: TcpListener,
+        page: impl Fn(&str) -> Option<Response> + Clone + Send + 'static,
+    ) {
         accept(listener, MOST_CONNECTIONS, |socket, _| {
-            let ready = self.0.clone();
+            let (ready, page) = (self.0.clone(), page.clone());
             http(socket, move |request| {
-                let (code, body) = match request.uri().path() {
-                    "/readyz" if !ready.load(Ordering::Relaxed) => (StatusCode::SERVICE_UNAVAILABLE, "not ready"),
-                    "/readyz" | "/healthz" | "/livez" => (StatusCode::OK, "ok"),
-                    _ => (StatusCode::NOT_FOUND, "not found"),
+                let plain = |code, body: &str| respond(code, "text/plain", body.to_owned());
+                let mut response = match request.uri().path() {
+                    "/readyz" if !ready.load(Ordering::Relaxed) => plain(StatusCode::SERVICE_UNAVAILABLE, "not ready"),
+                    "/readyz" | "/healthz" | "/livez" => plain(StatusCode::OK, "ok"),
+                    path => page(path).unwrap_or_else(|| plain(StatusCode::NOT_FOUND, "not found")),
                 };
-                let mut response = respond(code, "text/plain", body.to_owned());
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 std::future::ready(response)
             })

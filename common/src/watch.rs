@@ -31,6 +31,14 @@ impl<T> Change<T> {
             Self::Applied(item) | Self::Deleted(item) => std::slice::from_ref(item),
         }
     }
+
+    pub fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Change<U> {
+        match self {
+            Self::Listed(items) => Change::Listed(items.into_iter().map(convert).collect()),
+            Self::Applied(item) => Change::Applied(convert(item)),
+            Self::Deleted(item) => Change::Deleted(convert(item)),
+        }
+    }
 }
 
 /// Which objects of a kind to follow.

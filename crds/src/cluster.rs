@@ -77,6 +77,17 @@ fn yes() -> bool {
     true
 }
 
+impl WorkloadCluster {
+    /// The cloud Secrets that are on the cluster, or may be.
+    pub fn held(&self) -> Option<&Held> {
+        self.status.as_ref()?.cloud.as_ref()?.held.as_ref()
+    }
+
+    pub fn cloud_state(&self) -> Option<CloudState> {
+        Some(self.status.as_ref()?.cloud.as_ref()?.state)
+    }
+}
+
 impl WorkloadClusterSpec {
     /// The SHA-256 of the public key that may speak for this cluster.
     pub fn registered_key(&self) -> Option<&str> {

@@ -20,3 +20,7 @@ pub const MANAGEMENT_STATE: &str = "osac.openshift.io/management-state";
 pub const AUDITED: &str = "nave.dev/audited";
 /// Annotation on a Secret that `nave credential` made: the Credential beside it that it was made for.
 pub const CREDENTIAL: &str = "nave.dev/credential";
+/// Label, with the value `true`, on an object that the controller keeps on the hub for another.
+pub const OWNED: &str = "nave.dev/owned";
+/// Annotation on such an object: that other, as `Kind/namespace/name`.
+pub const OWNER: &str = "nave.dev/owner";

@@ -117,7 +117,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - apiGroups: ["", rbac.authorization.k8s.io, networking.k8s.io, k8s.ovn.org, cdi.kubevirt.io, kubevirt.io]
+      - apiGroups: ["", apps, rbac.authorization.k8s.io, networking.k8s.io, k8s.ovn.org, cdi.kubevirt.io, kubevirt.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: ["*"]
@@ -132,11 +132,30 @@ spec:
         variables.resource != 'namespaces' ? dyn(namespaceObject) : oldObject != null ? dyn(oldObject) : dyn(object)
     - name: isIdentity
       expression: variables.resource == 'secrets' && request.namespace == 'nave-agent'
+    # RBAC cannot limit a create to a name. So the agent may create what a Role lets it update by that name.
+    - name: isGrantedByName
+      expression: >-
+        variables.resource in ['secrets', 'configmaps', 'deployments', 'daemonsets']
+        && authorizer.requestResource.check('update').allowed()
   validations:
     - message: Nave's agent writes only in the namespaces that it made
       expression: >-
         variables.isIdentity
         || has(variables.home.metadata.labels) && 'nave.dev/managed' in variables.home.metadata.labels
+        || variables.isGrantedByName
+    - message: Nave's agent may restart a workload, and change nothing else in it
+      expression: >-
+        request.resource.group != 'apps'
+        || object != null && oldObject != null
+           && ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(
+                field, object.metadata[?field] == oldObject.metadata[?field])
+           && [object.spec, oldObject.spec].all(spec, spec.all(
+                field, field == 'template' || object.spec[?field] == oldObject.spec[?field]))
+           && object.spec.template.spec == oldObject.spec.template.spec
+           && object.spec.template.metadata.?labels == oldObject.spec.template.metadata.?labels
+           && [object, oldObject].all(it, it.spec.template.metadata.?annotations.orValue({}).all(
+                name, name == 'nave.dev/cloud-stamp'
+                || object.spec.template.metadata.?annotations[?name] == oldObject.spec.template.metadata.?annotations[?name]))
     - message: Nave's agent binds only the role nave-agent-workloads, and only to itself
       expression: >-
         variables.resource != 'rolebindings' || object == null

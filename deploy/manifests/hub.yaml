@@ -22,14 +22,39 @@ rules:
   - apiGroups: [nave.dev]
     resources: [workloadclusters/status, hubgateways/status]
     verbs: [patch]
+  # It makes and deletes the copies that show a grant. The policy nave-controller keeps it to those.
+  - apiGroups: [nave.dev]
+    resources: [credentials]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [nave.dev]
+    resources: [accessgrants]
+    verbs: [get, list, watch]
+  - apiGroups: [nave.dev]
+    resources: [credentials/status, accessgrants/status]
+    verbs: [patch]
+  - apiGroups: [nave.dev]
+    resources: [credentialauditrecords]
+    verbs: [list, create, delete]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [awsclusterroleidentities, awsclustercontrolleridentities]
+    verbs: [list, watch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [awsclusterstaticidentities, azureclusteridentities, vsphereclusteridentities, openstackclusteridentities]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
   # Owning the Service and the APIService of a HubGateway.
   - apiGroups: [nave.dev]
     resources: [hubgateways/finalizers]
     verbs: [update]
-  # User data and pull secrets lie beside the instances that name them.
+  # User data and credentials lie beside the objects that name them. The policy nave-controller confines the writes.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
@@ -55,7 +80,7 @@ rules:
     resourceNames: [v1alpha1.console.osac.openshift.io]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [nave]
     verbs: [get, list, watch, patch]
 ---
@@ -70,13 +95,6 @@ kind: Role
 metadata: {name: nave-controller, namespace: nave-system}
 rules:
   - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [nave-ca, nave-gateway-tls]
-    verbs: [patch]
-  - apiGroups: [""]
     resources: [services]
     resourceNames: [nave-gateway]
     verbs: [get, list, watch, create, patch, delete]
@@ -89,6 +107,83 @@ kind: RoleBinding
 metadata: {name: nave-controller, namespace: nave-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nave-controller}
 subjects: [{kind: ServiceAccount, name: nave-controller, namespace: nave-system}]
+---
+# RBAC cannot say "only what you made".
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nave-controller}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [secrets]}
+      - {apiGroups: [nave.dev], apiVersions: ["*"], operations: [CREATE, DELETE], resources: [credentials]}
+      - apiGroups: [infrastructure.cluster.x-k8s.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: ["*"]
+  matchConditions:
+    - name: by-the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:nave-system:nave-controller'
+  variables:
+    - name: resource
+      expression: request.resource.resource
+    - name: it
+      expression: "oldObject != null ? dyn(oldObject) : dyn(object)"
+    - name: isOwned
+      expression: has(variables.it.metadata.labels) && 'nave.dev/owned' in variables.it.metadata.labels
+    - name: isFixture
+      expression: >-
+        variables.resource == 'secrets' && object != null && request.namespace == 'nave-system'
+        && request.name in ['nave-ca', 'nave-gateway-tls', 'nave-fingerprint-key']
+    - name: isCopy
+      expression: >-
+        variables.resource == 'credentials' && !has(variables.it.spec.secretRef) && !has(variables.it.spec.identityRef)
+    - name: isLabelling
+      expression: >-
+        variables.resource == 'secrets' && object != null && oldObject != null
+        && object.?data == oldObject.?data && object.metadata.?annotations == oldObject.metadata.?annotations
+        && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+        && !object.metadata.?labels[?'nave.dev/owned'].hasValue()
+  validations:
+    - message: Nave's controller changes only what it made, and the labels of a credential's Secrets
+      reason: Forbidden
+      expression: variables.isOwned || variables.isFixture || variables.isCopy || variables.isLabelling
+    - message: Nave's controller makes no token Secrets
+      reason: Forbidden
+      expression: variables.resource != 'secrets' || oldObject != null || !object.type.endsWith('token')
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nave-controller}
+spec:
+  policyName: nave-controller
+  validationActions: [Deny]
+---
+# This binds administrators too. Lifting it is a write that the API server's own audit shows.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nave-audit}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [nave.dev]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [credentialauditrecords]
+  validations:
+    - message: an audit record cannot be changed; Nave's controller makes it, and removes it after --audit-retention
+      reason: Forbidden
+      expression: >-
+        request.operation != 'UPDATE' && request.userInfo.username == 'system:serviceaccount:nave-system:nave-controller'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nave-audit}
+spec:
+  policyName: nave-audit
+  validationActions: [Deny]
 ---
 # A rotation is often urgent, so a mistyped request must not look as if it had worked.
 apiVersion: admissionregistration.k8s.io/v1
@@ -185,48 +280,3 @@ kind: RoleBinding
 metadata: {name: nave-gateway-authentication-reader, namespace: kube-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
 subjects: [{kind: ServiceAccount, name: nave-gateway, namespace: nave-system}]
----
-# Bind this in a namespace to let someone open the consoles of its instances.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: nave-console-user}
-rules:
-  - apiGroups: [console.osac.openshift.io]
-    resources: [computeinstances/console, computeinstances/vnc, computeinstances/log]
-    verbs: [get]
----
-apiVersion: v1
-kind: Service
-metadata: {name: nave-webhook, namespace: nave-system}
-spec:
-  selector: {app.kubernetes.io/name: nave, app.kubernetes.io/component: controller}
-  ports: [{name: https, port: 443, targetPort: 9443}]
----
-# The controller fills in caBundle. Only requests that set or change one of Nave's marks reach the webhook, so all
-# others, finalizer removal included, work while no controller runs.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata: {name: nave}
-webhooks:
-  - name: marks.nave.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
-    timeoutSeconds: 5
-    clientConfig:
-      service: {name: nave-webhook, namespace: nave-system, path: /marks, port: 443}
-    rules:
-      - apiGroups: [osac.openshift.io]
-        apiVersions: [v1alpha1]
-        operations: [CREATE, UPDATE]
-        resources: [tenants, virtualnetworks, subnets, securitygroups, computeinstances]
-    matchConditions:
-      - name: not-the-controller
-        expression: request.userInfo.username != 'system:serviceaccount:nave-system:nave-controller'
-      - name: marks-change
-        expression: >-
-          oldObject == null
-          ? ['nave.dev/incarnation', 'nave.dev/provisioner'].exists(mark, object.metadata.?annotations[?mark].hasValue())
-          : object.metadata.?labels[?'nave.dev/cluster'] != oldObject.metadata.?labels[?'nave.dev/cluster']
-            || ['nave.dev/incarnation', 'nave.dev/provisioner', 'osac.openshift.io/tenant'].exists(
-                 mark, object.metadata.?annotations[?mark] != oldObject.metadata.?annotations[?mark])

@@ -2,8 +2,16 @@
 
 use serde_json::Value;
 
-/// The hub's namespace, service accounts, roles and admission webhook.
-pub const HUB: &str = include_str!("../manifests/hub.yaml");
+/// The hub's namespace, service accounts, roles and admission webhooks, and the roles for people.
+pub const HUB: &str = concat!(
+    include_str!("../manifests/hub.yaml"),
+    "---\n",
+    include_str!("../manifests/webhooks.yaml"),
+    "---\n",
+    include_str!("../manifests/roles.yaml"),
+);
+/// What the hub's API server is to send to the audit webhook.
+pub const AUDIT_POLICY: &str = include_str!("../manifests/audit-policy.yaml");
 /// The agent's namespace, service account and roles, and the policy that confines it.
 pub const AGENT: &str = include_str!("../manifests/agent.yaml");
 /// A tenant, a network, a subnet, a security group and the VM `web`.

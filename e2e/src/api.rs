@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::eventually;
 
 const OSAC: &str = "osac.openshift.io/v1alpha1";
+const INFRASTRUCTURE_V1BETA2: &str = "infrastructure.cluster.x-k8s.io/v1beta2";
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 /// Kind, API version, plural, and whether it is namespaced.
 const KINDS: &[(&str, &str, &str, bool)] = &[
@@ -26,6 +27,14 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("AccessGrant", "nave.dev/v1alpha1", "accessgrants", false),
     ("ClusterTemplate", "nave.dev/v1alpha1", "clustertemplates", false),
     ("CredentialAuditRecord", "nave.dev/v1alpha1", "credentialauditrecords", false),
+    ("ClusterTemplate", "nave.dev/v1alpha1", "clustertemplates", false),
+    ("AWSClusterStaticIdentity", INFRASTRUCTURE_V1BETA2, "awsclusterstaticidentities", false),
+    ("AWSClusterRoleIdentity", INFRASTRUCTURE_V1BETA2, "awsclusterroleidentities", false),
+    ("VSphereClusterIdentity", INFRASTRUCTURE_V1BETA2, "vsphereclusteridentities", false),
+    ("AzureClusterIdentity", "infrastructure.cluster.x-k8s.io/v1beta1", "azureclusteridentities", true),
+    ("OpenStackClusterIdentity", "infrastructure.cluster.x-k8s.io/v1alpha1", "openstackclusteridentities", false),
+    ("Deployment", "apps/v1", "deployments", true),
+    ("DaemonSet", "apps/v1", "daemonsets", true),
     ("Namespace", "v1", "namespaces", false),
     ("Secret", "v1", "secrets", true),
     ("ConfigMap", "v1", "configmaps", true),
@@ -35,6 +44,8 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("PersistentVolumeClaim", "v1", "persistentvolumeclaims", true),
     ("RoleBinding", RBAC, "rolebindings", true),
     ("ClusterRoleBinding", RBAC, "clusterrolebindings", false),
+    ("ValidatingAdmissionPolicy", "admissionregistration.k8s.io/v1", "validatingadmissionpolicies", false),
+    ("ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings", false),
     ("StorageClass", "storage.k8s.io/v1", "storageclasses", false),
     ("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies", true),
     ("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions", false),
@@ -123,8 +134,12 @@ impl Kube {
     }
 
     /// Does not wait.
+    pub async fn try_delete(&self, kind: &str, name: &str) -> Result<(), String> {
+        self.api(kind).delete(name, &Default::default()).await.map(drop).map_err(|error| describe(&error))
+    }
+
     pub async fn delete(&self, kind: &str, name: &str) {
-        self.api(kind).delete(name, &Default::default()).await.unwrap();
+        self.try_delete(kind, name).await.unwrap();
     }
 
     pub async fn until(&self, kind: &str, name: &str, holds: impl Fn(&Value) -> bool) -> Value {

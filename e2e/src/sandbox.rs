@@ -94,6 +94,21 @@ impl Sandbox {
         Kube::new(client::from_config(self.config(cluster).await).unwrap())
     }
 
+    /// Someone on the hub who has only the rights that are bound to this name, or to the group `people`.
+    pub async fn user(&self, name: &str) -> Kube {
+        let mut config = self.config("hub").await;
+        config.auth_info.impersonate = Some(name.into());
+        config.auth_info.impersonate_groups = Some(vec!["people".into()]);
+        Kube::new(client::from_config(config).unwrap())
+    }
+
+    /// What the controller serves at `/metrics`.
+    pub async fn metrics(&self) -> String {
+        let address = format!("http://127.0.0.1:{}", self.layout.settings().unwrap().ports.controller.health);
+        let client = client::from_config(Config::new(address.parse().unwrap())).unwrap();
+        client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()).await.unwrap()
+    }
+
     /// The access of one of Nave's own parts.
     pub async fn config_of(&self, part: &str) -> Config {
         Target { kubeconfig: Some(self.layout.part_kubeconfig(part)), context: None }.config().await.unwrap()

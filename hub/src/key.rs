@@ -2,65 +2,96 @@
 
 use std::fmt;
 
-use kube::{
-    Resource,
-    api::{ApiResource, ObjectMeta},
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::api::{ApiResource, ObjectMeta};
+use nave_common::client::resource;
+use nave_crds::{
+    AccessGrant, ComputeInstance, Credential, SecurityGroup, Subnet, Tenant, VirtualNetwork, WorkloadCluster,
+    credential::IdentityKind,
 };
-use nave_crds::{ComputeInstance, SecurityGroup, Subnet, Tenant, VirtualNetwork, WorkloadCluster};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
-    WorkloadCluster,
-    Tenant,
-    VirtualNetwork,
-    Subnet,
-    SecurityGroup,
-    ComputeInstance,
+const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
+
+macro_rules! kinds {
+    (typed: $($typed:ident),*; foreign: $($foreign:ident = ($group:expr, $versions:expr, $plural:literal)),* $(,)?) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind {
+            $($typed,)*
+            $($foreign,)*
+        }
+
+        impl Kind {
+            pub const TYPED: &[Self] = &[$(Self::$typed),*];
+            /// Other projects' kinds. They are held as JSON, and watched while their CRDs are installed.
+            pub const FOREIGN: &[Self] = &[$(Self::$foreign),*];
+
+            /// Part of every key that is stored on a cluster.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$typed => stringify!($typed),)*
+                    $(Self::$foreign => stringify!($foreign),)*
+                }
+            }
+
+            /// One for each version that Nave can work with, the best first.
+            pub fn resources(self) -> Vec<ApiResource> {
+                match self {
+                    $(Self::$typed => vec![ApiResource::erase::<$typed>(&())],)*
+                    $(Self::$foreign => $versions
+                        .map(|version| resource(&format!("{}/{version}", $group), self.name(), $plural))
+                        .into(),)*
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    typed: WorkloadCluster, Tenant, VirtualNetwork, Subnet, SecurityGroup, ComputeInstance, Credential, AccessGrant,
+        Namespace, Secret;
+    foreign:
+        AWSClusterStaticIdentity = (INFRASTRUCTURE, ["v1beta2"], "awsclusterstaticidentities"),
+        AWSClusterRoleIdentity = (INFRASTRUCTURE, ["v1beta2"], "awsclusterroleidentities"),
+        AWSClusterControllerIdentity = (INFRASTRUCTURE, ["v1beta2"], "awsclustercontrolleridentities"),
+        AzureClusterIdentity = (INFRASTRUCTURE, ["v1beta1"], "azureclusteridentities"),
+        VSphereClusterIdentity = (INFRASTRUCTURE, ["v1beta2", "v1beta1"], "vsphereclusteridentities"),
+        OpenStackClusterIdentity = (INFRASTRUCTURE, ["v1alpha1"], "openstackclusteridentities"),
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [
-        Self::WorkloadCluster,
-        Self::Tenant,
-        Self::VirtualNetwork,
-        Self::Subnet,
-        Self::SecurityGroup,
-        Self::ComputeInstance,
-    ];
-
-    /// Part of every key that is stored on a cluster.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::WorkloadCluster => "WorkloadCluster",
-            Self::Tenant => "Tenant",
-            Self::VirtualNetwork => "VirtualNetwork",
-            Self::Subnet => "Subnet",
-            Self::SecurityGroup => "SecurityGroup",
-            Self::ComputeInstance => "ComputeInstance",
-        }
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::TYPED.iter().chain(Self::FOREIGN).copied()
     }
 
     pub fn parse(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
+        Self::all().find(|kind| kind.name() == name)
     }
 
     pub fn resource(self) -> ApiResource {
-        fn of<K: Resource<DynamicType = ()>>() -> ApiResource {
-            ApiResource::erase::<K>(&())
-        }
-        match self {
-            Self::WorkloadCluster => of::<WorkloadCluster>(),
-            Self::Tenant => of::<Tenant>(),
-            Self::VirtualNetwork => of::<VirtualNetwork>(),
-            Self::Subnet => of::<Subnet>(),
-            Self::SecurityGroup => of::<SecurityGroup>(),
-            Self::ComputeInstance => of::<ComputeInstance>(),
-        }
+        self.resources().swap_remove(0)
     }
 
-    /// Whether objects of this kind have a cluster and a bundle. A network or a group acts only through others.
+    /// Whether objects of this kind are put on a cluster. A network or a group acts only through others.
     pub fn is_placed(self) -> bool {
         matches!(self, Self::Tenant | Self::Subnet | Self::ComputeInstance)
+    }
+
+    /// A cluster's own bundle holds its cloud Secrets.
+    pub fn has_bundle(self) -> bool {
+        self.is_placed() || self == Self::WorkloadCluster
+    }
+}
+
+impl From<IdentityKind> for Kind {
+    fn from(kind: IdentityKind) -> Self {
+        match kind {
+            IdentityKind::AWSClusterStaticIdentity => Self::AWSClusterStaticIdentity,
+            IdentityKind::AWSClusterRoleIdentity => Self::AWSClusterRoleIdentity,
+            IdentityKind::AWSClusterControllerIdentity => Self::AWSClusterControllerIdentity,
+            IdentityKind::AzureClusterIdentity => Self::AzureClusterIdentity,
+            IdentityKind::VSphereClusterIdentity => Self::VSphereClusterIdentity,
+            IdentityKind::OpenStackClusterIdentity => Self::OpenStackClusterIdentity,
+        }
     }
 }
 
@@ -73,7 +104,7 @@ impl fmt::Display for Kind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub kind: Kind,
-    /// Empty for a WorkloadCluster.
+    /// Empty for a kind that has none.
     pub namespace: String,
     pub name: String,
 }
@@ -89,6 +120,15 @@ impl Key {
 
     pub fn cluster(name: &str) -> Self {
         Self::new(Kind::WorkloadCluster, "", name)
+    }
+
+    pub fn namespace(name: &str) -> Self {
+        Self::new(Kind::Namespace, "", name)
+    }
+
+    /// `namespace/name`, or the name alone.
+    pub fn path(&self) -> String {
+        if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) }
     }
 
     /// Another object of the same namespace, which is as far as a reference reaches.

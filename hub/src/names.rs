@@ -1,6 +1,10 @@
 //! The hub's own objects. The roles in `deploy/` name them too.
 
-pub const NAMESPACE: &str = "nave-system";
+pub const NAMESPACE: &str = nave_crds::credential::LEADS_NAMESPACE;
+pub const CONTROLLER_USER: &str = "system:serviceaccount:nave-system:nave-controller";
+/// Secrets in [`NAMESPACE`] whose names begin with this are the hub's, and no Credential may name one.
+pub const RESERVED_PREFIX: &str = "nave-";
+pub const FINGERPRINT_SECRET: &str = "nave-fingerprint-key";
 pub const LEADER_LEASE: &str = "nave-controller";
 /// Annotation on the leader's Lease: where gateways reach its sync service.
 pub const SYNC_ADDRESS: &str = "nave.dev/sync-address";

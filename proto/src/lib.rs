@@ -50,6 +50,20 @@ pub mod reason {
     pub const OCCUPIED: &str = "NamespaceOccupied";
 }
 
+impl Kind {
+    pub fn is_consumer(self) -> bool {
+        matches!(self, Self::Deployment | Self::DaemonSet)
+    }
+
+    pub fn is_granted_by_name(self) -> bool {
+        matches!(self, Self::CloudSecret | Self::CloudConfigMap) || self.is_consumer()
+    }
+
+    pub fn is_secret(self) -> bool {
+        matches!(self, Self::Secret | Self::CloudSecret)
+    }
+}
+
 impl Bundle {
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         self.stages.iter().flat_map(|stage| &stage.objects)

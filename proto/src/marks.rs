@@ -12,3 +12,5 @@ pub const HASH: &str = "nave.dev/hash";
 pub const RESTART: &str = "nave.dev/restart";
 /// Annotation on a boot disk: the volumes and disks that were hot-plugged into its VM, in JSON.
 pub const HOT_PLUGGED: &str = "nave.dev/hot-plugged";
+/// Annotation on the pods of a CCM or a CSI driver: a keyed hash of the cloud Secrets that they were started with.
+pub const CLOUD_STAMP: &str = "nave.dev/cloud-stamp";

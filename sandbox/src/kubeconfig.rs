@@ -22,6 +22,16 @@ impl Access {
         Self::by_certificate(cluster.name(), ports.cluster(cluster).api, &pki.ca, &pki.admin)
     }
 
+    pub fn controller_manager(layout: &Layout, ports: &Ports, cluster: Cluster) -> Result<Self> {
+        let pki = layout.pki(cluster);
+        Self::by_certificate(cluster.name(), ports.cluster(cluster).api, &pki.ca, &pki.controller_manager)
+    }
+
+    pub fn audit_webhook(layout: &Layout, ports: &Ports) -> Result<Self> {
+        let pki = layout.pki(Cluster::Hub);
+        Self::by_certificate("audit", ports.controller.audit, &pki.audit_ca, &pki.audit_client)
+    }
+
     pub fn by_token(layout: &Layout, ports: &Ports, cluster: Cluster, token: &str) -> Result<Self> {
         let server = server(ports.cluster(cluster).api, &layout.pki(cluster).ca)?;
         Ok(Self { context: cluster.name(), server, user: json!({"token": token}) })

@@ -31,6 +31,12 @@ pub fn command(part: Part, nave: &Path, layout: &Layout, settings: &Settings) ->
     let Settings { ports, programs, .. } = settings;
     let Line(mut command) = match part {
         Part::Etcd(cluster) => etcd(cluster, layout, settings),
+        Part::ApiServer(Cluster::Hub) => api_server(Cluster::Hub, layout, settings)
+            .flag("audit-policy-file", layout.audit_policy())
+            .flag("audit-webhook-config-file", layout.audit_kubeconfig())
+            .flag("audit-webhook-batch-max-wait", "500ms")
+            // A stopping API server retries its last batch, also when the controller has stopped before it.
+            .flag("audit-webhook-initial-backoff", "200ms"),
         Part::ApiServer(cluster) => api_server(cluster, layout, settings),
         Part::ControllerManager(_) => Line::new(&programs.controller_manager, &[])
             .flag("kubeconfig", layout.part_kubeconfig(part))
@@ -44,6 +50,8 @@ pub fn command(part: Part, nave: &Path, layout: &Layout, settings: &Settings) ->
             .flag("sync-listen", loopback(ports.controller.sync))
             .flag("sync-advertise", loopback(ports.controller.sync))
             .flag("webhook-listen", loopback(ports.controller.webhook))
+            .flag("audit-listen", loopback(ports.controller.audit))
+            .flag("audit-tls-dir", layout.pki(Cluster::Hub).audit_dir())
             .flag("health-listen", loopback(ports.controller.health)),
         Part::Gateway(index) => Line::new(nave, &["hub", "gateway"])
             .flag("kubeconfig", layout.part_kubeconfig(part))

@@ -69,6 +69,10 @@ impl Layout {
             ca: pair("ca"),
             api_server: pair("apiserver"),
             admin: pair("admin"),
+            controller_manager: pair("controller-manager"),
+            audit_ca: pair("audit/ca"),
+            audit_server: pair("audit/tls"),
+            audit_client: pair("audit-client"),
             stand_ins: pair("stand-ins"),
             front_proxy_ca: pair("front-proxy-ca"),
             front_proxy_client: pair("front-proxy-client"),
@@ -93,6 +97,15 @@ impl Layout {
 
     pub(crate) fn settings_file(&self) -> PathBuf {
         self.state().join("settings.json")
+    }
+
+    pub(crate) fn audit_policy(&self) -> PathBuf {
+        self.state().join("audit-policy.yaml")
+    }
+
+    /// How the hub's API server reaches the controller's audit webhook.
+    pub fn audit_kubeconfig(&self) -> PathBuf {
+        self.state().join("audit-webhook.kubeconfig")
     }
 
     pub(crate) fn marker(&self) -> PathBuf {
@@ -131,11 +144,16 @@ pub struct KeyPairFiles {
 #[derive(Clone, Debug)]
 pub struct Pki {
     pub dir: PathBuf,
-    /// Signs `api_server`, `admin` and `stand_ins`.
+    /// Signs `api_server`, `admin`, `controller_manager` and `stand_ins`.
     pub ca: KeyPairFiles,
     pub api_server: KeyPairFiles,
     pub admin: KeyPairFiles,
+    pub controller_manager: KeyPairFiles,
     pub stand_ins: KeyPairFiles,
+    /// Signs both ends of the audit webhook. It shares a folder with `audit_server`, as the controller expects.
+    pub audit_ca: KeyPairFiles,
+    pub audit_server: KeyPairFiles,
+    pub audit_client: KeyPairFiles,
     pub front_proxy_ca: KeyPairFiles,
     /// What the API server presents to an aggregated API.
     pub front_proxy_client: KeyPairFiles,
@@ -147,4 +165,10 @@ pub struct Pki {
     pub etcd: KeyPairFiles,
     pub token_signing_key: PathBuf,
     pub token_public_key: PathBuf,
+}
+
+impl Pki {
+    pub(crate) fn audit_dir(&self) -> PathBuf {
+        self.dir.join("audit")
+    }
 }

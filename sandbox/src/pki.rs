@@ -23,9 +23,11 @@ pub fn create(cluster: Cluster, pki: &Pki) -> Result<()> {
     let ca = authority(&format!("nave-sandbox-{cluster}"), &pki.ca)?;
     issue(&ca, leaf("kube-apiserver", &["127.0.0.1", "localhost"], &[ServerAuth])?, &pki.api_server)?;
     issue(&ca, leaf("stand-ins", &["127.0.0.1", "virt-api.kubevirt.svc"], &[ServerAuth])?, &pki.stand_ins)?;
-    let mut admin = leaf("admin", &[], &[ClientAuth])?;
-    admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
-    issue(&ca, admin, &pki.admin)?;
+    for (user, files) in [("admin", &pki.admin), ("system:kube-controller-manager", &pki.controller_manager)] {
+        let mut master = leaf(user, &[], &[ClientAuth])?;
+        master.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        issue(&ca, master, files)?;
+    }
 
     // Under the cluster's own CA, any of its users could speak for others, or read any log, or etcd.
     let front_proxy_ca = authority(&format!("nave-sandbox-{cluster}-front-proxy"), &pki.front_proxy_ca)?;
@@ -34,6 +36,11 @@ pub fn create(cluster: Cluster, pki: &Pki) -> Result<()> {
     issue(&kubelet_client_ca, leaf("kube-apiserver-kubelet-client", &[], &[ClientAuth])?, &pki.kubelet_client)?;
     let etcd_ca = authority(&format!("nave-sandbox-{cluster}-etcd"), &pki.etcd_ca)?;
     issue(&etcd_ca, leaf("etcd", &["127.0.0.1"], &[ServerAuth, ClientAuth])?, &pki.etcd)?;
+
+    create_private_dir(&pki.audit_dir())?;
+    let audit_ca = authority(&format!("nave-sandbox-{cluster}-audit"), &pki.audit_ca)?;
+    issue(&audit_ca, leaf("nave-audit", &["127.0.0.1"], &[ServerAuth])?, &pki.audit_server)?;
+    issue(&audit_ca, leaf("kube-apiserver", &[], &[ClientAuth])?, &pki.audit_client)?;
 
     let token_key = KeyPair::generate()?;
     write_private(&pki.token_signing_key, token_key.serialize_pem())?;

@@ -32,6 +32,7 @@ pub struct Ports {
 pub struct ControllerPorts {
     pub sync: u16,
     pub webhook: u16,
+    pub audit: u16,
     pub health: u16,
 }
 
@@ -86,7 +87,7 @@ impl Ports {
             kubelet: next(),
             agent_health: next(),
         });
-        let controller = ControllerPorts { sync: next(), webhook: next(), health: next() };
+        let controller = ControllerPorts { sync: next(), webhook: next(), audit: next(), health: next() };
         let balancer = (gateways > 1).then(|| BalancerPorts { agent: next(), api: next(), health: next() });
         let gateways: Vec<_> =
             (0..gateways).map(|_| GatewayPorts { agent: next(), api: next(), peer: next(), health: next() }).collect();
@@ -132,7 +133,9 @@ impl Ports {
             Part::Etcd(cluster) => vec![self.cluster(cluster).etcd, self.cluster(cluster).etcd_peer],
             Part::ApiServer(cluster) => vec![self.cluster(cluster).api],
             Part::ControllerManager(_) => Vec::new(),
-            Part::Controller => vec![self.controller.sync, self.controller.webhook, self.controller.health],
+            Part::Controller => {
+                vec![self.controller.sync, self.controller.webhook, self.controller.audit, self.controller.health]
+            }
             Part::Gateway(index) => {
                 self.gateways.get(index).iter().flat_map(|it| [it.agent, it.api, it.peer, it.health]).collect()
             }

@@ -11,7 +11,7 @@ use crate::{
     Cluster, Layout, Part, Settings, Transport,
     api::Admin,
     assets,
-    folder::Folder,
+    folder::{Folder, write_private},
     kubeconfig::{self, Access},
     pki, ports,
     process::Process,
@@ -84,8 +84,11 @@ fn write_files(layout: &Layout, settings: &Settings) -> Result<()> {
     let admin = |cluster| Access::admin(layout, &settings.ports, cluster);
     for cluster in Cluster::ALL {
         pki::create(cluster, &layout.pki(cluster))?;
-        kubeconfig::write(&layout.part_kubeconfig(Part::ControllerManager(cluster)), &[admin(cluster)?])?;
+        let manager = Access::controller_manager(layout, &settings.ports, cluster)?;
+        kubeconfig::write(&layout.part_kubeconfig(Part::ControllerManager(cluster)), &[manager])?;
     }
+    kubeconfig::write(&layout.audit_kubeconfig(), &[Access::audit_webhook(layout, &settings.ports)?])?;
+    write_private(&layout.audit_policy(), nave_deploy::AUDIT_POLICY)?;
     for cluster in Cluster::WORKLOAD {
         kubeconfig::write(&layout.part_kubeconfig(Part::StandIns(cluster)), &[admin(cluster)?])?;
     }
@@ -145,6 +148,9 @@ async fn start_workload_cluster(sandbox: &Sandbox, cluster: Cluster) -> Result<A
     let admin = start_control_plane(sandbox, cluster).await?;
     let install_agent = async {
         admin.apply_all(&nave_deploy::objects(nave_deploy::AGENT)?).await?;
+        let cloud_rights =
+            nave_crds::cloud::Provider::ALL.into_iter().filter_map(|it| nave_deploy::cloud_rights(it.name()));
+        try_join_all(cloud_rights.map(async |rights| admin.apply_all(&nave_deploy::objects(rights)?).await)).await?;
         give_token(sandbox, &admin, Part::Agent(cluster), AGENT_NAMESPACE, "nave-agent").await
     };
     try_join!(sandbox.start(Part::StandIns(cluster)), install_agent)?;
@@ -219,7 +225,7 @@ mod tests {
     fn only_the_webhooks_address_differs_from_the_shipped_manifests() {
         let shipped = nave_deploy::objects(nave_deploy::HUB).unwrap();
         let changed: Vec<_> = hub_objects(4711).unwrap().into_iter().filter(|it| !shipped.contains(it)).collect();
-        let [service, configuration] = changed.as_slice() else { panic!("changed: {changed:?}") };
+        let [service, configuration, _mutating] = changed.as_slice() else { panic!("changed: {changed:?}") };
         assert_eq!(service["spec"]["externalName"], "127.0.0.1");
         let target = &configuration["webhooks"][0]["clientConfig"]["service"];
         assert_eq!((&target["name"], &target["port"]), (&service["metadata"]["name"], &json!(4711)));

@@ -5,7 +5,7 @@ use nave_proto::{Bundle, Kind, Object, marks, object::Upkeep, reason};
 use serde_json::{Value, json};
 
 use super::{
-    hotplug,
+    consumer, hotplug,
     view::{Action, Lookup, Step, Verdict, View},
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 /// Without this, CDI answers the deletion of a disk's claim with a new, blank one. With it, the disk turns `Pending`.
 const PREPOPULATED: &str = "cdi.kubevirt.io/storage.prePopulated";
 
-enum Need {
+pub enum Need {
     Nothing,
     Act(Action),
     /// Later stages create nothing. What exists of them is still kept up, so a VM can always be stopped.
@@ -40,6 +40,8 @@ pub fn step(loaded: &Loaded, view: View<'_>) -> Step {
             match need(bundle, object, has_existed, view) {
                 Need::Nothing => {}
                 Need::Act(Action::Create(..)) if !is_open => {}
+                // It would start again on the old Secret, and then look as if it had the new one.
+                Need::Act(_) if !is_open && object.kind().is_consumer() => {}
                 Need::Act(action) => actions.push(action),
                 Need::Hold(hold) => match (&verdict, &hold) {
                     (Verdict::Applied, _) | (Verdict::Waiting(_), Verdict::Blocked(..)) => verdict = hold,
@@ -58,6 +60,9 @@ fn need(bundle: &Bundle, object: &Object, has_existed: bool, view: View<'_>) -> 
     let id = ObjectId::of(object);
     if let Some(failure) = view.learnt.failures.get(&id) {
         return Need::Hold(failure.clone());
+    }
+    if id.kind.is_consumer() {
+        return consumer::need(object, view);
     }
     let may_create = match object.upkeep() {
         Upkeep::Repair => true,
@@ -176,7 +181,7 @@ fn restart(bundle: &Bundle, machine: &Live, view: View<'_>) -> Restart {
     }
 }
 
-fn type_of(object: &Object) -> Value {
+pub fn type_of(object: &Object) -> Value {
     let resource = resource_of(object.kind());
     json!({"apiVersion": resource.api_version, "kind": resource.kind})
 }

@@ -1,6 +1,7 @@
 //! One turn of one bundle: plan a step, carry it out, and plan again with what that taught.
 
 mod build;
+mod consumer;
 mod hotplug;
 mod remove;
 #[cfg(test)]
@@ -27,6 +28,7 @@ fn step(loaded: &Loaded, view: View<'_>) -> Step {
 }
 
 pub async fn turn(agent: Arc<Agent>, key: String) -> Next {
+    agent.watches.cover_named(&agent);
     let Some(loaded) = agent.state.lock().loaded(&key).cloned() else { return Next::Idle };
     let bundle = &loaded.bundle;
     agent.watches.cover_secrets(&agent, bundle);

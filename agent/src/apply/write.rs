@@ -6,7 +6,7 @@ use kube::{
     api::{DeleteParams, DynamicObject, ListParams, PostParams, Preconditions},
     core::{Request, Resource},
 };
-use nave_common::client::{MANAGER, describe, dynamic, refusal_code, resource};
+use nave_common::client::{MANAGER, describe, describe_discreetly, dynamic, refusal_code, resource};
 use nave_proto::{Kind, reason};
 use serde_json::Value;
 
@@ -59,9 +59,8 @@ pub async fn perform(client: &Client, action: Action) -> Lesson {
         Action::FindOccupant(id) => (id, "look into", find_occupant(client, &id.name).await),
     };
     let outcome = result.unwrap_or_else(|error| {
-        let cause = match refusal_code(&error) {
-            // The API server quotes the values that it finds fault with.
-            Some(400 | 422) if id.kind == Kind::Secret => "the API server finds it invalid".to_owned(),
+        let cause = match action {
+            Action::Create(..) | Action::Update(..) if id.kind.is_secret() => describe_discreetly(&error),
             _ => describe(&error).chars().take(LONGEST_MESSAGE).collect(),
         };
         let message = format!("cannot {verb} {id}: {cause}");

@@ -5,23 +5,18 @@ mod sources;
 pub mod status;
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{
-    Api, ResourceExt,
-    api::{ApiResource, PartialObjectMeta},
-};
 use nave_common::{
     client::dynamic,
+    definitions::Definitions,
     process::Tasks,
     watch::{self, Change, Progress, Select},
 };
 use nave_proto::{Bundle, Kind, marks};
 use parking_lot::Mutex;
-use tokio::sync::watch::Sender;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker, task_tracker::TaskTrackerToken};
 
 use self::{
@@ -39,9 +34,9 @@ pub struct Watches {
     progress: Mutex<HashMap<Scope, Progress>>,
     /// By namespace.
     secrets: Mutex<HashMap<String, AbortOnDropHandle<()>>>,
+    named: Mutex<HashMap<Scope, AbortOnDropHandle<()>>>,
     shares: Mutex<Shares>,
-    /// The names of the cluster's CRDs, once listed.
-    definitions: Sender<Option<BTreeSet<String>>>,
+    definitions: Definitions,
 }
 
 /// Held by a watch until its first list is complete.
@@ -64,7 +59,11 @@ pub fn start(agent: &Arc<Agent>, tasks: &mut Tasks) -> impl Future<Output = ()> 
         tasks.spawn("a watch", async move {
             let scope = Scope::everywhere(kind);
             let follow = || follow_inventory(&agent, &scope, &unlisted);
-            while_defined(&agent, &resource_of(kind), &unlisted, follow, || forget(&agent, &scope)).await;
+            let on_absence = || {
+                forget(&agent, &scope);
+                unlisted.lock().take();
+            };
+            agent.watches.definitions.while_defined(&resource_of(kind), follow, on_absence).await;
         });
     }
 
@@ -83,16 +82,27 @@ impl Watches {
         for secret in bundle.objects().filter(|object| object.kind() == Kind::Secret && !bundle.delete) {
             let mut watches = self.secrets.lock();
             if !watches.contains_key(&secret.namespace) && has_access(agent, &secret.namespace) {
-                let (agent, scope) = (agent.clone(), ObjectId::of(secret).scope());
-                let task = tokio::spawn(async move { follow_inventory(&agent, &scope, &Unlisted::default()).await });
-                watches.insert(secret.namespace.clone(), AbortOnDropHandle::new(task));
+                watches.insert(secret.namespace.clone(), cover(agent, Scope::secrets_in(&secret.namespace)));
             }
+        }
+    }
+
+    /// Watches exactly those objects in others' namespaces that some bundle names.
+    pub fn cover_named(&self, agent: &Arc<Agent>) {
+        let mut watches = self.named.lock();
+        let wanted: HashSet<Scope> = agent.state.lock().granted_by_name().map(ObjectId::scope).collect();
+        for (scope, watch) in watches.extract_if(|scope, _| !wanted.contains(scope)) {
+            drop(watch);
+            forget(agent, &scope);
+        }
+        for scope in wanted {
+            watches.entry(scope.clone()).or_insert_with(|| cover(agent, scope));
         }
     }
 
     fn uncover_secrets(&self, agent: &Agent) {
         for (namespace, _) in self.secrets.lock().extract_if(|namespace, _| !has_access(agent, namespace)) {
-            forget(agent, &Scope { kind: Kind::Secret, namespace });
+            forget(agent, &Scope::secrets_in(&namespace));
         }
     }
 
@@ -105,6 +115,11 @@ impl Watches {
             }
         }
     }
+}
+
+fn cover(agent: &Arc<Agent>, scope: Scope) -> AbortOnDropHandle<()> {
+    let agent = agent.clone();
+    AbortOnDropHandle::new(tokio::spawn(async move { follow_inventory(&agent, &scope, &Unlisted::default()).await }))
 }
 
 fn has_access(agent: &Agent, namespace: &str) -> bool {
@@ -135,7 +150,8 @@ async fn follow_inventory(agent: &Agent, scope: &Scope, unlisted: &Unlisted) {
         }
         unlisted.lock().take();
     };
-    watch::follow(api, Select::Labels(marks::MANAGED), |object| Live::new(scope.kind, object), on_change).await;
+    let select = scope.name.as_deref().map_or(Select::Labels(marks::MANAGED), Select::Name);
+    watch::follow(api, select, |object| Live::new(scope.kind, object), on_change).await;
 }
 
 fn share(agent: &Agent, source: &'static str, change: Change<(String, Share)>) {
@@ -146,46 +162,9 @@ fn share(agent: &Agent, source: &'static str, change: Change<(String, Share)>) {
 }
 
 async fn follow_definitions(agent: &Agent, unlisted: &Unlisted) {
-    let digest =
-        |crd: PartialObjectMeta<CustomResourceDefinition>| (crd.name_any(), facts::definition(&crd.name_any()));
-    let on_change = |change: Change<(String, Share)>| {
-        agent.watches.definitions.send_modify(|names| {
-            let names = names.get_or_insert_default();
-            match &change {
-                Change::Listed(all) => *names = all.iter().map(|(name, _)| name.clone()).collect(),
-                Change::Applied((name, _)) => drop(names.insert(name.clone())),
-                Change::Deleted((name, _)) => drop(names.remove(name)),
-            }
-        });
-        share(agent, "customresourcedefinitions", change);
+    let on_change = |change: Change<String>| {
+        share(agent, "customresourcedefinitions", change.map(|name| (name.clone(), facts::definition(&name))));
         unlisted.lock().take();
     };
-    watch::follow(Api::all(agent.client.clone()), Select::All, digest, on_change).await;
-}
-
-/// Runs a watch whenever its CRD is installed, so that a cluster without it is not asked over and over.
-async fn while_defined<F: Future<Output = ()>>(
-    agent: &Agent,
-    resource: &ApiResource,
-    unlisted: &Unlisted,
-    follow: impl Fn() -> F,
-    clear: impl Fn(),
-) {
-    let name = format!("{}.{}", resource.plural, resource.group);
-    let mut definitions = agent.watches.definitions.subscribe();
-    let is = |wanted: bool| {
-        let name = &name;
-        move |names: &Option<BTreeSet<String>>| names.as_ref().is_some_and(|names| names.contains(name) == wanted)
-    };
-    loop {
-        let undefined = async { drop(definitions.wait_for(is(false)).await) };
-        let defined_then_followed = async {
-            drop(agent.watches.definitions.subscribe().wait_for(is(true)).await);
-            follow().await;
-        };
-        tokio::select! { () = undefined => {}, () = defined_then_followed => return }
-        clear();
-        unlisted.lock().take();
-        drop(definitions.wait_for(is(true)).await);
-    }
+    agent.watches.definitions.follow(&agent.client, on_change).await;
 }

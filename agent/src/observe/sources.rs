@@ -12,7 +12,7 @@ use nave_common::{
 use super::{
     Unlisted,
     facts::{self, Share},
-    share, while_defined,
+    share,
 };
 use crate::Agent;
 
@@ -55,8 +55,11 @@ impl Source {
             })
         };
         if self.is_custom {
-            let clear = || share(agent, self.plural, Change::Listed(Vec::new()));
-            return while_defined(agent, &resource, unlisted, follow, clear).await;
+            let on_absence = || {
+                share(agent, self.plural, Change::Listed(Vec::new()));
+                unlisted.lock().take();
+            };
+            return agent.watches.definitions.while_defined(&resource, follow, on_absence).await;
         }
         // Kubernetes has ServiceCIDRs only since 1.33.
         let probe = ListParams::default().limit(1);

@@ -144,8 +144,7 @@ impl Drop for Lab {
                 let _ = self.sandbox.nave(&["sandbox", "start", part]).output();
             }
             for cluster in ["east", "west"] {
-                let spec =
-                    json!({"spec": {"region": cluster, "schedulable": true, "tenants": null, "reservedCidrs": null}});
+                let spec = json!({"spec": {"region": cluster, "schedulable": true, "tenants": null, "reservedCidrs": null, "cloud": null}});
                 let _ =
                     self.sandbox.kubectl(&["patch", "wc", cluster, "--type=merge", "-p", &spec.to_string()]).output();
             }

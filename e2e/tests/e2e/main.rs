@@ -1,17 +1,22 @@
 //! End-to-end tests on real API servers, with stand-ins for KubeVirt, CDI and OVN-Kubernetes.
 #![cfg(test)]
 
+mod accounts;
 mod admission;
+mod audit;
 mod certificates;
 mod compute;
 mod console;
+mod credentials;
 mod deletion;
+mod delivery;
 mod enrolment;
 mod faults;
 mod gateways;
 mod generated;
 mod isolation;
 mod lab;
+mod leaks;
 mod link;
 mod load;
 mod network;

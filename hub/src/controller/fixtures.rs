@@ -1,10 +1,11 @@
-//! Keeps the hub's own objects in place: the CA, the gateways' certificate, the webhook's CA, and the HubGateway's objects.
+//! Keeps the hub's own objects in place: the CA, the gateways' certificate, the webhooks' CA, and the HubGateway's
+//! objects. It also ends audit records at their age.
 
 use std::{fmt::Debug, sync::Arc};
 
 use k8s_openapi::{
     api::{
-        admissionregistration::v1::ValidatingWebhookConfiguration,
+        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
         core::v1::{Secret, Service},
     },
     kube_aggregator::pkg::apis::apiregistration::v1::APIService,
@@ -28,10 +29,12 @@ enum Fixture {
     GatewayCertificate,
     WebhookCa,
     Exposure,
+    Retention,
 }
 
 pub async fn keep(leader: Arc<Leader>, shutdown: CancellationToken) {
     let (client, queue) = (&leader.client, Arc::new(Queue::default()));
+    queue.mark([Fixture::Retention]);
     let api_service = exposure::api_service_name();
     let watches = async {
         let mut authorities = leader.authority.clone();
@@ -50,6 +53,12 @@ pub async fn keep(leader: Arc<Leader>, shutdown: CancellationToken) {
                 Fixture::GatewayCertificate
             ),
             trigger::<ValidatingWebhookConfiguration>(
+                Api::all(client.clone()),
+                Select::Name(WEBHOOK_CONFIGURATION),
+                &queue,
+                Fixture::WebhookCa
+            ),
+            trigger::<MutatingWebhookConfiguration>(
                 Api::all(client.clone()),
                 Select::Name(WEBHOOK_CONFIGURATION),
                 &queue,
@@ -82,6 +91,7 @@ async fn mend(leader: Arc<Leader>, fixture: Fixture) -> Next {
         Fixture::Ca => certificates::maintain_ca(client).await.map(Next::After),
         Fixture::GatewayCertificate => certificates::certify_gateways(client, authority).await.map(Next::After),
         Fixture::WebhookCa => admission::publish_ca(client, &authority.ca.chain).await.map(|()| Next::Idle),
+        Fixture::Retention => leader.recorder.remove_old().await.map(Next::After),
         Fixture::Exposure => exposure::reconcile(client, authority).await.map(|()| Next::Idle),
     };
     mended.unwrap_or_else(|error| {

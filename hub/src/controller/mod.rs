@@ -1,14 +1,18 @@
 //! The controller. `watch` fills the `world`; `domains` plan from it, without I/O; `write` and `sync` carry plans out.
 
 mod admission;
+mod audit;
 mod authority;
 mod certificates;
 mod definitions;
 mod domains;
+mod events;
 mod exposure;
 mod fixtures;
 mod lease;
+mod metrics;
 mod plan;
+mod policy;
 mod sync;
 mod watch;
 mod world;
@@ -32,9 +36,13 @@ use tokio::{net::TcpListener, sync::mpsc};
 use tokio_util::sync::CancellationToken;
 
 use self::{
+    admission::Reviewer,
+    audit::{Recorder, Witness},
     authority::{Authority, Lifetimes},
     certificates::Authorities,
     lease::Election,
+    metrics::Metrics,
+    policy::Policy,
     world::World,
 };
 use crate::{
@@ -57,11 +65,15 @@ pub struct Settings {
     /// Where to serve the admission webhook
     #[arg(long, default_value = "0.0.0.0:9443", value_name = "ADDRESS")]
     webhook_listen: SocketAddr,
-    /// Where to serve /livez and /readyz
+    /// Where to serve /livez, /readyz and /metrics
     #[arg(long, default_value = "0.0.0.0:8081", value_name = "ADDRESS")]
     health_listen: SocketAddr,
     #[command(flatten)]
     lifetimes: Lifetimes,
+    #[command(flatten)]
+    credentials: policy::CredentialSettings,
+    #[command(flatten)]
+    audit: audit::Settings,
 }
 
 /// What exists only while this replica holds the lease. Its world is listed after that, so it is never older.
@@ -72,6 +84,7 @@ struct Leader {
     queue: Arc<Queue<Key>>,
     progress: HashMap<Kind, Progress>,
     events: mpsc::Sender<Event>,
+    recorder: Recorder,
 }
 
 impl Leader {
@@ -91,13 +104,20 @@ pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken
     let readiness = Readiness::default();
     let sync_listener = serve::listen(settings.sync_listen, "sync").await?;
     let webhook_listener = serve::listen(settings.webhook_listen, "admission").await?;
-    tasks.spawn("health probes", readiness.clone().serve(serve::listen(settings.health_listen, "probes").await?));
+    let (probe_listener, metrics) = (serve::listen(settings.health_listen, "probes").await?, Metrics::default());
+    let pages = metrics.clone();
+    tasks.spawn("health probes", readiness.clone().serve_with(probe_listener, move |path| pages.page(path)));
 
-    let preparing = patiently(|| prepare(&client, settings.lifetimes));
+    let preparing = patiently(|| prepare(&client, &settings));
     let Some(prepared) = shutdown.run_until_cancelled(preparing).await else { return Ok(()) };
-    let authority = certificates::follow(&client, prepared?, &mut tasks);
-    let (serving, reviewer) = (authority.clone(), client.clone());
-    let answer = move |request, _| admission::answer(reviewer.clone(), request);
+    let (authority, policy) = prepared?;
+    let authority = certificates::follow(&client, authority, &mut tasks);
+    let recorder = Recorder::new(client.clone(), settings.audit.retention);
+    let (witness, witnessing) = Witness::start(&client, recorder.clone(), &mut tasks);
+    let Some(()) = shutdown.run_until_cancelled(witnessing).await else { return Ok(()) };
+    audit::listen(&settings.audit, witness.clone(), &mut tasks).await?;
+    let (serving, reviewer) = (authority.clone(), Reviewer::new(client.clone(), witness));
+    let answer = move |request, _| reviewer.clone().answer(request);
     tasks.spawn("admission", serve::https(webhook_listener, move || serving.borrow().serving.config.clone(), answer));
     readiness.set(true);
 
@@ -107,43 +127,40 @@ pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken
         () = shutdown.cancelled() => return Ok(()),
         error = tasks.failure() => return Err(error),
     }
+    let (events, waiting_events) = mpsc::channel(WAITING_EVENTS);
+    tasks.spawn("events", events::publish(client.clone(), waiting_events));
+    let leader = Arc::new(Leader {
+        client,
+        authority,
+        world: Mutex::new(World::new(Timestamp::now(), policy)),
+        queue: Arc::default(),
+        progress: Kind::all().map(|kind| (kind, Progress::default())).collect(),
+        events,
+        recorder,
+    });
+    metrics.read_from(&leader);
     tokio::select! {
         biased;
         lost = election.hold() => return Err(lost),
         error = tasks.failure() => return Err(error),
-        led = lead(client, authority, sync_listener, shutdown) => led?,
+        led = lead(leader, sync_listener, shutdown) => led?,
     }
     election.resign().await;
     Ok(())
 }
 
 /// What every replica does before it asks for the lease.
-async fn prepare(client: &Client, lifetimes: Lifetimes) -> Result<Authority> {
+async fn prepare(client: &Client, settings: &Settings) -> Result<(Authority, Policy)> {
     definitions::register(client).await?;
-    let authority = certificates::open(client, lifetimes).await;
+    let authority = certificates::open(client, settings.lifetimes).await;
     let authority = authority.with_context(|| format!("cannot open the CA in the Secret {NAMESPACE}/{CA_SECRET}"))?;
     admission::publish_ca(client, &authority.ca.chain).await.context("cannot set the webhook's caBundle")?;
-    Ok(authority)
+    Ok((authority, Policy::open(client, settings.credentials.clone()).await?))
 }
 
 /// Returns after `shutdown`, once the writes in flight have finished.
-async fn lead(
-    client: Client,
-    authority: Authorities,
-    listener: TcpListener,
-    shutdown: CancellationToken,
-) -> Result<()> {
+async fn lead(leader: Arc<Leader>, listener: TcpListener, shutdown: CancellationToken) -> Result<()> {
     let mut tasks = Tasks::default();
-    let (events, waiting_events) = mpsc::channel(WAITING_EVENTS);
-    tasks.spawn("events", write::publish_events(client.clone(), waiting_events));
-    let leader = Arc::new(Leader {
-        client,
-        authority,
-        world: Mutex::new(World::new(Timestamp::now())),
-        queue: Arc::default(),
-        progress: Kind::ALL.map(|kind| (kind, Progress::default())).into(),
-        events,
-    });
     let listed = watch::start(&leader, &mut tasks);
     let reconciling = async {
         if shutdown.run_until_cancelled(listed).await.is_some() {

@@ -1,58 +1,69 @@
 //! One turn of one key: plan it, and carry the plan out. The only place that writes hub objects.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::{
-    api::core::v1::{Event, EventSource, ObjectReference, Secret},
-    apimachinery::pkg::apis::meta::v1::Time,
-    jiff::Timestamp,
-};
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::{
-    Api, Client,
-    api::{ObjectMeta, Patch, PatchParams},
+    Api,
+    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use nave_common::{
-    client::{MANAGER, describe, dynamic, refusal_code},
+    client::{MANAGER, describe, describe_discreetly, dynamic, refusal_code},
+    compare::overlay,
     queue::Next,
     watch::version_of,
 };
-use tokio::sync::mpsc;
+use serde_json::json;
 
 use super::{
-    Leader, domains,
-    plan::{Notice, Write},
-    world::SecretName,
+    Leader, domains, events,
+    plan::{
+        Plan, Write,
+        local::{Act, Verb},
+    },
+    world::{SecretName, Service},
 };
-use crate::key::Key;
+use crate::key::{Key, Kind};
+
+/// One Secret can lead a plan to the next.
+const MOST_LOADS: usize = 4;
+/// While a plan's other objects are still changing, its status waits for this many turns, which saves a write for each.
+const HURRIED_TURNS: u32 = 4;
 
 pub async fn turn(leader: Arc<Leader>, key: Key) -> Next {
-    let advance =
-        || leader.update(|world| domains::advance(world, &key, Timestamp::now(), nave_link::tls::random_hex::<16>));
-    let mut advanced = advance();
-    if let Err(secrets) = advanced {
-        if let Err(error) = load(&leader, secrets).await {
-            tracing::warn!("cannot read a Secret for {key}: {}", describe(&error));
+    let Some((plan, version)) = plan(&leader, &key).await else { return Next::Retry };
+    let has_acts = !plan.acts.is_empty();
+    let mut failures = HashMap::new();
+    for act in plan.acts {
+        let target = act.target.clone();
+        failures.extend(perform(&leader, act).await.err().map(|failure| (target, failure)));
+    }
+    leader.update(|world| world.note_failures(&key, failures));
+    let next = if has_acts { Next::Retry } else { plan.wake.map_or(Next::Idle, Next::After) };
+    if has_acts && leader.queue.failures(&key) < HURRIED_TURNS && matches!(plan.write, Some(Write::Status(_))) {
+        return next;
+    }
+    for record in plan.records {
+        if let Err(error) = leader.recorder.record_once(&format!("{key}@{version}"), record).await {
+            tracing::warn!("cannot store an audit record for {key}: {}", describe(&error));
             return Next::Retry;
         }
-        advanced = advance();
     }
-    // The Secret changed while it was being read.
-    let Ok(effects) = advanced else { return Next::Retry };
-    let next = effects.wake.map_or(Next::Idle, Next::After);
-    let Some(write) = effects.write else { return next };
+    let Some(write) = plan.write else { return next };
 
     let api = dynamic(&leader.client, &key.kind.resource(), &key.namespace);
-    let params = PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() };
     let written = match write {
-        Write::Object(patch) => api.patch(&key.name, &params, &Patch::Merge(patch)).await,
-        Write::Status(patch) => api.patch_status(&key.name, &params, &Patch::Merge(patch)).await,
+        Write::Object(patch) => api.patch(&key.name, &patching(), &Patch::Merge(patch)).await,
+        Write::Status(patch) => api.patch_status(&key.name, &patching(), &Patch::Merge(patch)).await,
     };
     match written {
         Ok(stored) => {
-            for notice in effects.notices {
+            for notice in plan.notices {
                 tracing::info!(reason = notice.reason, message = ?notice.message, "{key}");
-                // Events are a courtesy. In a burst the newest are dropped rather than delay any work.
-                let _ = leader.events.try_send(event(&key, &stored.metadata, notice));
+                // An expiry is promised to every namespace. Other events are dropped in a burst rather than delay work.
+                let is_promised = key.kind == Kind::Credential && notice.is_warning;
+                let event = events::event(&key, &stored.metadata, notice);
+                if is_promised { drop(leader.events.send(event).await) } else { drop(leader.events.try_send(event)) }
             }
             leader.progress[&key.kind].reach(version_of(&stored)).await;
             next
@@ -67,6 +78,30 @@ pub async fn turn(leader: Arc<Leader>, key: Key) -> Next {
     }
 }
 
+fn patching() -> PatchParams {
+    PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() }
+}
+
+/// The plan, and the version of the object that it is for. None if its Secrets cannot be read, or keep changing.
+async fn plan(leader: &Leader, key: &Key) -> Option<(Plan, u64)> {
+    for _ in 0..MOST_LOADS {
+        let advanced = leader.update(|world| {
+            let plan = domains::advance(world, key, Timestamp::now(), nave_link::tls::random_hex::<16>)?;
+            Ok((plan, world.entry(key).map_or(0, |entry| entry.version)))
+        });
+        match advanced {
+            Ok(planned) => return Some(planned),
+            Err(secrets) => {
+                let loaded = load(leader, secrets).await;
+                loaded
+                    .inspect_err(|error| tracing::warn!("cannot read a Secret for {key}: {}", describe(error)))
+                    .ok()?;
+            }
+        }
+    }
+    None
+}
+
 async fn load(leader: &Leader, secrets: Vec<SecretName>) -> kube::Result<()> {
     for (namespace, name) in secrets {
         if let Some(secret) = Api::<Secret>::namespaced(leader.client.clone(), &namespace).get_opt(&name).await? {
@@ -76,41 +111,39 @@ async fn load(leader: &Leader, secrets: Vec<SecretName>) -> kube::Result<()> {
     Ok(())
 }
 
-fn event(key: &Key, object: &ObjectMeta, notice: Notice) -> Event {
-    let now = Some(Time(Timestamp::now()));
-    let prefix = key.name.chars().take(50).collect::<String>();
-    Event {
-        metadata: ObjectMeta {
-            generate_name: Some(format!("{}-", prefix.trim_end_matches('.'))),
-            // Kubernetes keeps the events of objects without a namespace there.
-            namespace: Some(object.namespace.clone().unwrap_or_else(|| "default".into())),
-            ..Default::default()
-        },
-        involved_object: ObjectReference {
-            api_version: Some(key.kind.resource().api_version),
-            kind: Some(key.kind.to_string()),
-            namespace: object.namespace.clone(),
-            name: object.name.clone(),
-            uid: object.uid.clone(),
-            ..Default::default()
-        },
-        type_: Some(if notice.is_warning { "Warning" } else { "Normal" }.into()),
-        reason: Some(notice.reason),
-        message: Some(notice.message),
-        source: Some(EventSource { component: Some(MANAGER.into()), host: None }),
-        count: Some(1),
-        first_timestamp: now.clone(),
-        last_timestamp: now,
-        ..Default::default()
-    }
-}
-
-pub async fn publish_events(client: Client, mut events: mpsc::Receiver<Event>) {
-    while let Some(event) = events.recv().await {
-        let api = Api::<Event>::namespaced(client.clone(), event.metadata.namespace.as_deref().unwrap_or_default());
-        if let Err(error) = api.create(&Default::default(), &event).await {
-            // A namespace that is being deleted takes none.
-            tracing::debug!("cannot record an event: {}", describe(&error));
+/// The error is fit for a status. Losing a race is none: the next turn plans from the winner.
+async fn perform(leader: &Leader, Act { target, verb }: Act) -> Result<(), String> {
+    let Service::Served(resource) = leader.world.lock().service(target.kind) else { return Ok(()) };
+    let api = dynamic(&leader.client, &resource, &target.namespace);
+    let (doing, written) = match verb {
+        Verb::Create(mut body) => {
+            let name = json!({"name": target.name});
+            overlay(&mut body, &json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": name}));
+            let object = serde_json::from_value(body).map_err(|_| format!("{} is malformed", target.path()))?;
+            let params = PostParams { field_manager: Some(MANAGER.into()), ..Default::default() };
+            ("create", api.create(&params, &object).await.map(Some))
         }
-    }
+        Verb::Patch(patch) => {
+            ("update", api.patch(&target.name, &patching().validation_strict(), &Patch::Merge(patch)).await.map(Some))
+        }
+        Verb::Delete { version } => {
+            let preconditions = Preconditions { resource_version: Some(version), uid: None };
+            let deleted = api.delete(&target.name, &DeleteParams::background().preconditions(preconditions)).await;
+            ("delete", deleted.map(|_| None))
+        }
+    };
+    let cause = match written.map_err(|error| (refusal_code(&error), error)) {
+        Ok(stored) => {
+            tracing::debug!("did {doing} {target}");
+            leader.progress[&target.kind].reach(stored.as_ref().map_or(0, version_of)).await;
+            return Ok(());
+        }
+        Err((Some(409), _)) => return Ok(()),
+        Err((Some(404), _)) if doing != "create" => return Ok(()),
+        Err((_, error)) if target.kind == Kind::Secret => describe_discreetly(&error),
+        Err((_, error)) => describe(&error),
+    };
+    let failure = format!("cannot {doing} {} {}: {cause}", target.kind, target.path());
+    tracing::warn!("{failure}");
+    Err(failure)
 }

@@ -1,41 +1,38 @@
 //! The plans of each kind. Domains read one snapshot and never import each other.
 
 mod compute;
+mod credential;
 mod fleet;
 mod network;
 mod tenant;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
 use k8s_openapi::jiff::Timestamp;
 
 use super::{
-    plan::{Conditions, Notice, Obstacle, Plan, Write, lifecycle, notices},
+    plan::{Conditions, Obstacle, Plan, Write, lifecycle, notices},
     world::{Body, Delivery, SecretName, Snapshot, Unreadable, World},
 };
-use crate::key::Key;
+use crate::key::{Key, Kind};
 
-/// What is left of a plan for the shell to do.
-pub struct Effects {
-    pub write: Option<Write>,
-    pub notices: Vec<Notice>,
-    pub wake: Option<Duration>,
-}
-
-/// Plans one key and applies to the world what needs no I/O. Or names the Secrets that must be loaded first.
+/// Plans one key, applies to the world what needs no I/O, and gives the rest. Or names the Secrets to load first.
 pub fn advance(
     world: &mut World,
     key: &Key,
     now: Timestamp,
     new_incarnation: impl FnOnce() -> String,
-) -> Result<Effects, Vec<SecretName>> {
+) -> Result<Plan, Vec<SecretName>> {
     let view = Snapshot::new(world, now);
     let entry = world.entry(key);
     let version = entry.map_or(0, |entry| entry.version);
-    let plan = match entry.map(|entry| &entry.body) {
+    let mut plan = match entry.map(|entry| &entry.body) {
+        None if key.kind == Kind::Secret => credential::leftovers::plan_secret(key, &view),
         None => Plan::default(),
+        Some(Body::Foreign(object)) => credential::leftovers::plan_identity(key, &object.meta, &view),
+        Some(Body::Credential(credential)) => credential::plan(credential, &view),
+        Some(Body::AccessGrant(grant)) => credential::grant::plan(grant, &view),
+        Some(Body::Namespace(namespace)) => credential::copy::plan_namespace(namespace, &view),
         Some(Body::Unreadable(object)) => unreadable(object, now),
         Some(Body::WorkloadCluster(cluster)) => fleet::plan(cluster, &view),
         Some(Body::Tenant(tenant)) => lifecycle::plan(&**tenant, &view, new_incarnation),
@@ -49,11 +46,11 @@ pub fn advance(
     if !unloaded.is_empty() {
         return Err(unloaded);
     }
-    if let Some(claim) = plan.claim {
+    if let Some(claim) = plan.claim.take() {
         world.reserve(key, claim);
     }
-    world.deliver(key, plan.delivery);
-    Ok(Effects { write: plan.write.map(|write| write.only_at(version)), notices: plan.notices, wake: plan.wake })
+    world.deliver(key, std::mem::take(&mut plan.delivery));
+    Ok(Plan { write: plan.write.map(|write| write.only_at(version)), ..plan })
 }
 
 fn unreadable(object: &Unreadable, now: Timestamp) -> Plan {

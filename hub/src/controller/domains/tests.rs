@@ -11,6 +11,7 @@ use super::{advance, fleet::GRACE};
 use crate::{
     controller::{
         plan::Write,
+        policy::Policy,
         sync::SessionId,
         world::{Begun, Entry, World},
     },
@@ -41,7 +42,7 @@ impl Hub {
     fn new() -> Self {
         let now = Timestamp::UNIX_EPOCH;
         let mut hub = Self {
-            world: World::new(now),
+            world: World::new(now, Policy::for_tests()),
             objects: BTreeMap::new(),
             sessions: BTreeMap::new(),
             sent: Vec::new(),

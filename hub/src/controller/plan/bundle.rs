@@ -65,7 +65,7 @@ pub fn object(kind: Kind, namespace: &str, name: &str, upkeep: Upkeep, manifest:
         // Anything added to these would widen a firewall, or leave data that its owner has withdrawn.
         exact: match (kind, upkeep) {
             (Kind::NetworkPolicy, Upkeep::Repair) => vec![exact("/spec", "")],
-            (Kind::Secret, Upkeep::Repair) => vec![exact("/data", "")],
+            (Kind::Secret | Kind::CloudSecret | Kind::CloudConfigMap, Upkeep::Repair) => vec![exact("/data", "")],
             _ => Vec::new(),
         },
         ..Default::default()

@@ -81,6 +81,10 @@ impl<'a> Conditions<'a> {
         }
     }
 
+    pub fn remove(&mut self, name: &str) {
+        self.observed.conditions.retain(|condition| condition.type_ != name);
+    }
+
     /// Sets a condition that needs no explanation.
     pub fn plain(&mut self, name: &str, is_true: bool) {
         self.set(name, is_true, AS_EXPECTED, "");
@@ -132,4 +136,10 @@ pub fn notices(old: &Observed, new: &Observed) -> Vec<Notice> {
     let mut notices: Vec<_> = changed.map(notice).collect();
     notices.dedup_by(|a, b| a.reason == b.reason);
     notices
+}
+
+/// A warning, when this condition has just become true.
+pub fn alarm(name: &str, old: &Observed, new: &Observed) -> Option<Notice> {
+    let raised = new.condition(name).filter(|_| new.is_true(name) && !old.is_true(name))?;
+    Some(Notice { is_warning: true, reason: raised.reason.clone(), message: raised.message.clone() })
 }

@@ -2,7 +2,10 @@
 
 pub mod bundle;
 mod conditions;
+pub mod credentials;
+pub mod grants;
 pub mod lifecycle;
+pub mod local;
 pub mod placement;
 pub mod references;
 pub mod rules;
@@ -12,10 +15,11 @@ pub mod storage;
 use std::time::Duration;
 
 use nave_common::compare::merge_patch;
+use nave_crds::audit::CredentialAuditRecordSpec;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub use self::conditions::{Conditions, Notice, Obstacle, Severity, notices};
+pub use self::conditions::{Conditions, Notice, Obstacle, Severity, alarm, notices};
 use super::world::{Claim, Delivery};
 
 #[derive(Debug, Default)]
@@ -23,6 +27,10 @@ pub struct Plan {
     pub delivery: Delivery,
     /// The claim that `write` stores.
     pub claim: Option<Claim>,
+    /// Writes to other objects on the hub, in order.
+    pub acts: Vec<local::Act>,
+    /// Stored before `write`, so that no change of status goes unrecorded.
+    pub records: Vec<CredentialAuditRecordSpec>,
     pub write: Option<Write>,
     /// Events to record once the write has succeeded.
     pub notices: Vec<Notice>,

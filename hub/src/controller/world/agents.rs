@@ -133,7 +133,7 @@ impl World {
         let channel = self.channels.get_mut(cluster).ok_or("the cluster is unknown")?;
         let news = channel.receive(session, update)?;
         for text in news.keys {
-            match Key::parse(&text).filter(|key| key.kind.is_placed()) {
+            match Key::parse(&text).filter(|key| key.kind.has_bundle()) {
                 Some(key) => {
                     self.holders.insert(key.clone(), cluster.to_owned());
                     self.due.push(key);

@@ -1,13 +1,19 @@
 //! One hub object as the controller holds it.
 
+use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{DynamicObject, ObjectMeta};
 use nave_crds::{
-    ComputeInstance, SecurityGroup, Subnet, Tenant, VirtualNetwork, WorkloadCluster, marks, status::Observed,
+    AccessGrant, ComputeInstance, Credential, SecurityGroup, Subnet, Tenant, VirtualNetwork, WorkloadCluster, marks,
+    status::Observed,
 };
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Topic;
-use crate::key::{Key, Kind};
+use crate::{
+    key::{Key, Kind},
+    names::NAMESPACE,
+};
 
 /// What is fixed for an object before anything is sent for it. One write stores it, with the finalizer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +32,11 @@ impl Claim {
             tenant: if kind == Kind::Tenant { meta.name.clone()? } else { annotation(meta, marks::TENANT)?.to_owned() },
             cluster: if kind.is_placed() { Some(label(meta, marks::CLUSTER)?.to_owned()) } else { None },
         })
+    }
+
+    /// A cluster has one set of cloud Secrets, whichever WorkloadCluster of its name sent them.
+    pub fn of_cluster(name: &str) -> Self {
+        Self { incarnation: "cloud".into(), tenant: String::new(), cluster: Some(name.to_owned()) }
     }
 }
 
@@ -58,22 +69,40 @@ pub struct Unreadable {
     pub error: String,
 }
 
+pub struct Foreign {
+    pub meta: ObjectMeta,
+    pub whole: Value,
+}
+
 macro_rules! bodies {
     ($($kind:ident),*) => {
         pub enum Body {
             $($kind(Box<$kind>),)*
+            Foreign(Box<Foreign>),
             Unreadable(Box<Unreadable>),
         }
 
         impl Body {
             fn parse(kind: Kind, object: &DynamicObject) -> serde_json::Result<Self> {
                 let whole = serde_json::to_value(object)?;
-                Ok(match kind { $(Kind::$kind => Self::$kind(serde_json::from_value(whole)?),)* })
+                Ok(match kind {
+                    $(Kind::$kind => Self::$kind(serde_json::from_value(whole)?),)*
+                    _ => Self::Foreign(Box::new(Foreign { meta: object.metadata.clone(), whole })),
+                })
+            }
+
+            pub fn to_json(&self) -> Value {
+                match self {
+                    $(Self::$kind(object) => serde_json::json!(object),)*
+                    Self::Foreign(object) => object.whole.clone(),
+                    Self::Unreadable(object) => serde_json::json!({"metadata": object.meta}),
+                }
             }
 
             pub fn meta(&self) -> &ObjectMeta {
                 match self {
                     $(Self::$kind(object) => &object.metadata,)*
+                    Self::Foreign(object) => &object.meta,
                     Self::Unreadable(object) => &object.meta,
                 }
             }
@@ -91,7 +120,17 @@ macro_rules! bodies {
         })*
     };
 }
-bodies!(WorkloadCluster, Tenant, VirtualNetwork, Subnet, SecurityGroup, ComputeInstance);
+bodies!(
+    WorkloadCluster,
+    Tenant,
+    VirtualNetwork,
+    Subnet,
+    SecurityGroup,
+    ComputeInstance,
+    Credential,
+    AccessGrant,
+    Namespace
+);
 
 pub struct Entry {
     pub key: Key,
@@ -112,12 +151,18 @@ impl Entry {
             let observed = Observed::deserialize(&object.data["status"]).unwrap_or_default();
             Body::Unreadable(Box::new(Unreadable { meta: object.metadata.clone(), observed, error: error.to_string() }))
         });
-        Self {
-            key: Key::of(kind, &object.metadata),
-            version: nave_common::watch::version_of(&object),
-            claim: Claim::stored(kind, &object.metadata),
-            body,
-        }
+        let key = Key::of(kind, &object.metadata);
+        let claim = match kind {
+            Kind::WorkloadCluster => Some(Claim::of_cluster(&key.name)),
+            _ => Claim::stored(kind, &object.metadata),
+        };
+        Self { key, version: nave_common::watch::version_of(&object), claim, body }
+    }
+
+    /// Whether others' plans can tell this from the earlier one. Every namespace reads every grant, but not its status.
+    pub fn is_news_after(&self, earlier: &Self) -> bool {
+        let (new, old) = (self.body.meta(), earlier.body.meta());
+        self.key.kind != Kind::AccessGrant || (&new.uid, new.generation) != (&old.uid, old.generation)
     }
 
     /// The sets that this object is a member of.
@@ -125,7 +170,14 @@ impl Entry {
         let namespace = || self.key.namespace.clone();
         let mut sets = Vec::new();
         match (self.key.kind, &self.body) {
-            (Kind::WorkloadCluster, _) => sets.push(Topic::Clusters),
+            (Kind::WorkloadCluster, body) => {
+                let held = WorkloadCluster::within(body).and_then(WorkloadCluster::held);
+                let source = held.map(|held| Key::new(Kind::Credential, &held.source_namespace, &held.credential.name));
+                sets.extend([Topic::Clusters].into_iter().chain(source.map(Topic::HoldersOf)));
+            }
+            (Kind::AccessGrant, _) => sets.push(Topic::Grants),
+            (Kind::Namespace, _) => sets.push(Topic::Namespaces),
+            (_, Body::Credential(credential)) => sets.extend(secrets_of(credential).map(Topic::CredentialsNaming)),
             (Kind::Tenant, _) => sets.push(Topic::Tenants(namespace())),
             (Kind::VirtualNetwork, body) => sets.extend(
                 label(body.meta(), marks::NETWORK_UUID).map(|uuid| Topic::NetworksWithUuid(namespace(), uuid.into())),
@@ -150,4 +202,13 @@ impl Entry {
         let cluster = self.claim.as_ref()?.cluster.as_deref()?;
         Some((cluster, ComputeInstance::within(&self.body)?.spec.memory_gib.into()))
     }
+}
+
+/// The Secrets that hold a credential's material. Only a lead's can reach into another namespace, by an identity.
+pub fn secrets_of(credential: &Credential) -> impl Iterator<Item = Key> {
+    let key = credential.key();
+    let found = credential.status.iter().flat_map(|status| &status.secrets);
+    let found = found.filter(|_| credential.spec.identity_ref.is_some() && credential.key().namespace == NAMESPACE);
+    let named = credential.spec.secret_names().map(move |name| key.beside(Kind::Secret, name));
+    named.chain(found.map(|secret| Key::new(Kind::Secret, &secret.namespace, &secret.name)))
 }

@@ -24,6 +24,10 @@ impl<K: Eq + Hash, V: Ord> Index<K, V> {
         }
     }
 
+    pub fn contains(&self, key: &K, value: &V) -> bool {
+        self.0.get(key).is_some_and(|values| values.contains(value))
+    }
+
     pub fn get<'a>(&'a self, key: &K) -> impl Iterator<Item = &'a V> + use<'a, K, V> {
         self.0.get(key).into_iter().flatten()
     }

@@ -6,24 +6,25 @@
 mod agents;
 mod entry;
 mod index;
+mod secrets;
 mod snapshot;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
-use nave_common::watch::{Change, version_of};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::ApiResource;
+use nave_common::watch::Change;
 
-use self::index::Index;
+use self::secrets::KnownSecret;
 pub use self::{
     agents::{Begun, Delivery, REFUSAL_SHOWN},
-    entry::{Body, Claim, Entry, Unreadable, Watched, annotation, label},
+    entry::{Body, Claim, Entry, Unreadable, Watched, annotation, label, secrets_of},
+    index::Index,
+    secrets::{SecretName, SecretSighting},
     snapshot::{Presence, Snapshot},
 };
-use super::sync::Channel;
+use super::{policy::Policy, sync::Channel};
 use crate::key::{Key, Kind};
-
-/// Namespace and name.
-pub type SecretName = (String, String);
 
 /// One thing that a plan can read. A leading `String` is a hub namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,17 +40,31 @@ pub enum Topic {
     InstancesOf(Key),
     /// The claimed instances on a Subnet, of one tenant.
     InstancesOn(Key, String),
+    Grants,
+    Namespaces,
+    /// The clusters that hold a Credential's material.
+    HoldersOf(Key),
+    /// The Credentials whose material is in a Secret.
+    CredentialsNaming(Key),
+    Service(Kind),
 }
 
-struct KnownSecret {
-    version: u64,
-    /// Held only while some plan reads it.
-    content: Option<Box<Secret>>,
+/// Whether the hub has another project's kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// It has not been listed yet, so absence means nothing.
+    Unknown,
+    Absent,
+    Served(ApiResource),
 }
 
 pub struct World {
     /// When this controller began to lead, and so to expect agents.
     began: Timestamp,
+    policy: Policy,
+    services: HashMap<Kind, Service>,
+    /// By the key whose plan asked: why each object could not be written.
+    failures: HashMap<Key, HashMap<Key, String>>,
     entries: HashMap<Key, Entry>,
     secrets: HashMap<SecretName, KnownSecret>,
     members: Index<Topic, Key>,
@@ -64,9 +79,12 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(began: Timestamp) -> Self {
+    pub fn new(began: Timestamp, policy: Policy) -> Self {
         Self {
             began,
+            policy,
+            services: HashMap::new(),
+            failures: HashMap::new(),
             entries: HashMap::new(),
             secrets: HashMap::new(),
             members: Index::default(),
@@ -88,6 +106,32 @@ impl World {
         self.entries.get(key)
     }
 
+    pub fn all<'a, K: Watched + 'a>(&'a self) -> impl Iterator<Item = &'a K> {
+        self.entries.values().filter_map(|entry| K::within(&entry.body))
+    }
+
+    pub fn service(&self, kind: Kind) -> Service {
+        match Kind::FOREIGN.contains(&kind) {
+            true => self.services.get(&kind).cloned().unwrap_or(Service::Unknown),
+            false => Service::Served(kind.resource()),
+        }
+    }
+
+    pub fn set_service(&mut self, kind: Kind, service: Service) {
+        if self.services.insert(kind, service.clone()) != Some(service) {
+            self.changed(&Topic::Service(kind));
+        }
+    }
+
+    /// Replaces what the last turn of `key` could not write.
+    pub fn note_failures(&mut self, key: &Key, failures: HashMap<Key, String>) {
+        if failures.is_empty() {
+            self.failures.remove(key)
+        } else {
+            self.failures.insert(key.clone(), failures)
+        };
+    }
+
     pub fn apply(&mut self, kind: Kind, change: Change<Entry>) {
         match change {
             Change::Applied(entry) => self.put(entry),
@@ -102,8 +146,13 @@ impl World {
     }
 
     fn put(&mut self, entry: Entry) {
-        if self.entries.get(&entry.key).is_none_or(|known| known.version != entry.version) {
-            self.replace(entry.key.clone(), Some(entry));
+        match self.entries.get_mut(&entry.key) {
+            Some(known) if known.version == entry.version => {}
+            Some(known) if !entry.is_news_after(known) => {
+                self.due.push(entry.key.clone());
+                *known = entry;
+            }
+            _ => self.replace(entry.key.clone(), Some(entry)),
         }
     }
 
@@ -154,36 +203,6 @@ impl World {
     /// A key that woke itself by reserving would retry a failing write with no delay.
     fn changed_by(&mut self, topic: &Topic, cause: &Key) {
         self.due.extend(self.readers.get(topic).filter(|reader| *reader != cause).cloned());
-    }
-
-    /// Follows which Secrets exist, and their versions.
-    pub fn apply_secrets(&mut self, change: Change<(SecretName, u64)>) {
-        match change {
-            Change::Applied((name, version)) => self.set_secret(name, Some(version)),
-            Change::Deleted((name, _)) => self.set_secret(name, None),
-            Change::Listed(secrets) => {
-                let mut versions: HashMap<_, _> = self.secrets.keys().map(|name| (name.clone(), None)).collect();
-                versions.extend(secrets.into_iter().map(|(name, version)| (name, Some(version))));
-                versions.into_iter().for_each(|(name, version)| self.set_secret(name, version));
-            }
-        }
-    }
-
-    fn set_secret(&mut self, name: SecretName, version: Option<u64>) {
-        if self.secrets.get(&name).map(|known| known.version) != version {
-            match version {
-                Some(version) => self.secrets.insert(name.clone(), KnownSecret { version, content: None }),
-                None => self.secrets.remove(&name),
-            };
-            self.changed(&Topic::Secret(name));
-        }
-    }
-
-    /// Keeps a Secret that was fetched for a plan, unless the watch has seen a later one.
-    pub fn load_secret(&mut self, name: SecretName, secret: Secret) {
-        if let Some(known) = self.secrets.get_mut(&name).filter(|known| known.version <= version_of(&secret)) {
-            known.content = Some(Box::new(secret));
-        }
     }
 
     /// Replaces what the last plan of `key` read.

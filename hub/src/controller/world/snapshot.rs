@@ -6,8 +6,11 @@ use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use nave_crds::WorkloadCluster;
 use nave_proto::Report;
 
-use super::{Claim, Entry, SecretName, Topic, Watched, World};
-use crate::{controller::sync::Channel, key::Key};
+use super::{Claim, Entry, SecretName, Service, Topic, Watched, World};
+use crate::{
+    controller::{policy::Policy, sync::Channel},
+    key::{Key, Kind},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
@@ -65,6 +68,28 @@ impl<'a> Snapshot<'a> {
         let known = self.world.secrets.get(&name);
         self.reads.borrow_mut().insert(Topic::Secret(name));
         known?.content.as_deref()
+    }
+
+    /// An object of any kind, Secrets included.
+    pub fn json(&self, key: &Key) -> Option<serde_json::Value> {
+        match key.kind {
+            Kind::Secret => self.secret(&key.namespace, &key.name).map(|secret| serde_json::json!(secret)),
+            _ => self.entry(key).map(|entry| entry.body.to_json()),
+        }
+    }
+
+    pub fn service(&self, kind: Kind) -> Service {
+        self.reads.borrow_mut().insert(Topic::Service(kind));
+        self.world.service(kind)
+    }
+
+    /// Why the last turn of `key` could not write `target`. A turn that fails is repeated, so this notes no topic.
+    pub fn failure(&self, key: &Key, target: &Key) -> Option<&'a str> {
+        self.world.failures.get(key)?.get(target).map(String::as_str)
+    }
+
+    pub fn policy(&self) -> &'a Policy {
+        &self.world.policy
     }
 
     pub fn cluster(&self, name: &str) -> Option<&'a WorkloadCluster> {

@@ -1,5 +1,7 @@
 //! WorkloadCluster: whether its agent is there, and what it reports of the cluster.
 
+mod cloud;
+
 use std::time::Duration;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -11,7 +13,7 @@ use nave_crds::{
 use serde_json::json;
 
 use crate::controller::{
-    plan::{Conditions, Notice, Obstacle, Plan, Write, notices, placement},
+    plan::{Conditions, Obstacle, Plan, Write, alarm, notices, placement},
     sync::Channel,
     world::{REFUSAL_SHOWN, Snapshot},
 };
@@ -68,17 +70,14 @@ pub fn plan(cluster: &WorkloadCluster, view: &Snapshot<'_>) -> Plan {
         }
         None => conditions.plain("AgentRefused", false),
     }
+    let cloud = cloud::plan(cluster, &mut status, view);
     let mut notices = notices(&old.observed, &status.observed);
-    let news = status
-        .observed
-        .condition("AgentRefused")
-        .filter(|_| refusal.is_some() && !old.observed.is_true("AgentRefused"));
-    notices.extend(news.map(|it| Notice { is_warning: true, reason: it.reason.clone(), message: it.message.clone() }));
+    notices.extend(alarm("AgentRefused", &old.observed, &status.observed).into_iter().chain(cloud.notices));
     Plan {
         write: Write::status(Some(&old), &status),
         notices,
         wake: grace_left.into_iter().chain(refusal.map(|(left, _)| left)).min(),
-        ..Default::default()
+        ..cloud
     }
 }
 

@@ -2,53 +2,17 @@
 //!
 //! It only refuses early and clearly. Plans check the same things again before anything is sent.
 
-use anyhow::Result;
-use http::StatusCode;
-use k8s_openapi::{ByteString, api::admissionregistration::v1::ValidatingWebhookConfiguration};
-use kube::{
-    Api, Client,
-    api::{DynamicObject, ObjectMeta, Patch, PatchParams},
-    core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
-};
-use nave_common::{
-    client::describe,
-    serve::{self, Request, Response},
-};
+use kube::{Api, Client, api::ObjectMeta};
+use nave_common::client::describe;
 use nave_crds::{WorkloadCluster, marks};
-use serde_json::json;
 
-use super::world::{Claim, annotation, label};
-use crate::{key::Kind, names::WEBHOOK_CONFIGURATION};
+use super::Review;
+use crate::{
+    controller::world::{Claim, annotation, label},
+    key::Kind,
+};
 
-/// Makes the API server trust this hub's controllers.
-pub async fn publish_ca(client: &Client, ca: &str) -> Result<()> {
-    let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
-    let bundle = ByteString(ca.into());
-    let webhooks = api.get(WEBHOOK_CONFIGURATION).await?.webhooks.into_iter().flatten();
-    let stale = webhooks.filter(|webhook| webhook.client_config.ca_bundle.as_ref() != Some(&bundle));
-    let patches: Vec<_> =
-        stale.map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}})).collect();
-    if !patches.is_empty() {
-        api.patch(WEBHOOK_CONFIGURATION, &PatchParams::default(), &Patch::Strategic(json!({"webhooks": patches})))
-            .await?;
-    }
-    Ok(())
-}
-
-pub async fn answer(client: Client, request: Request) -> Response {
-    let review = serve::read_json::<AdmissionReview<DynamicObject>>(request).await;
-    let Ok(request) = review.and_then(|review| Ok(review.try_into()?)) else {
-        return serve::failure(StatusCode::BAD_REQUEST, "the body is not an AdmissionReview");
-    };
-    let allowed = AdmissionResponse::from(&request);
-    let response = match judge(&client, &request).await {
-        Ok(()) => allowed,
-        Err(objection) => allowed.deny(objection),
-    };
-    serve::json(StatusCode::OK, &response.into_review())
-}
-
-async fn judge(client: &Client, request: &AdmissionRequest<DynamicObject>) -> Result<(), String> {
+pub async fn judge(client: &Client, request: &Review) -> Result<(), String> {
     let (Some(kind), Some(new)) = (Kind::parse(&request.kind.kind), &request.object) else { return Ok(()) };
     let new = &new.metadata;
     if let Some(old) = request.old_object.as_ref().filter(|old| Claim::stored(kind, &old.metadata).is_some()) {

@@ -1,0 +1,94 @@
+# Bind this with a ClusterRoleBinding, and also the Role of the same name in nave-system.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nave-platform-lead}
+rules:
+  - apiGroups: [nave.dev]
+    resources: [credentials, accessgrants, clustertemplates]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [nave.dev]
+    resources: [workloadclusters]
+    verbs: [get, list, watch, create, update, patch]
+  - apiGroups: [nave.dev]
+    resources: [credentialauditrecords]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [namespaces, events]
+    verbs: [get, list, watch]
+---
+# It cannot read, because the hub's CA lies in this namespace too. The policy nave-secrets keeps it off the hub's own.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: nave-platform-lead, namespace: nave-system}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, update, patch, delete]
+---
+# The answer to a patch holds the whole Secret, and a token Secret fills itself. Neither may serve in place of a read.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nave-secrets}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: nave-system}}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [secrets]}
+  validations:
+    - message: in nave-system you may write only Opaque Secrets, and none whose name begins with nave-
+      reason: Forbidden
+      expression: >-
+        [object, oldObject].all(secret, secret == null
+          || !secret.metadata.name.startsWith('nave-') && secret.type in ['Opaque', 'kubernetes.io/basic-auth'])
+        || authorizer.requestResource.check('get').allowed()
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nave-secrets}
+spec:
+  policyName: nave-secrets
+  validationActions: [Deny]
+---
+# Bind this with a RoleBinding in the engineers' namespace, and never in nave-system.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nave-platform-engineer}
+rules:
+  - apiGroups: [nave.dev]
+    resources: [credentials]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [osac.openshift.io]
+    resources: [virtualnetworks, subnets, securitygroups, computeinstances, clusterorders]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [osac.openshift.io]
+    resources: [tenants]
+    verbs: [get, list, watch]
+  - apiGroups: [console.osac.openshift.io]
+    resources: [computeinstances/console, computeinstances/vnc, computeinstances/log]
+    verbs: [get]
+  # Their own credentials and user data. Nothing of a granted credential is ever in their namespace.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, list, watch]
+---
+# Bind this with a ClusterRoleBinding. It reads no Secret and changes nothing.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nave-auditor}
+rules:
+  - apiGroups: [nave.dev]
+    resources: [credentialauditrecords, credentials, accessgrants, clustertemplates, workloadclusters]
+    verbs: [get, list, watch]
+---
+# Bind this in a namespace to let someone open the consoles of its instances.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nave-console-user}
+rules:
+  - apiGroups: [console.osac.openshift.io]
+    resources: [computeinstances/console, computeinstances/vnc, computeinstances/log]
+    verbs: [get]

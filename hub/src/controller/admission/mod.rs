@@ -1,0 +1,80 @@
+//! The admission webhooks. They refuse early and clearly, and keep the audit trail. Plans check the same things again.
+
+mod credentials;
+mod marks;
+mod trail;
+
+use anyhow::Result;
+use http::StatusCode;
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+};
+use kube::{
+    Client,
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
+    core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+};
+use nave_common::{
+    client::dynamic,
+    serve::{self, Request, Response},
+};
+use serde_json::json;
+
+use self::trail::Trail;
+use super::audit::Witness;
+use crate::names::WEBHOOK_CONFIGURATION;
+
+type Review = AdmissionRequest<DynamicObject>;
+
+/// Makes the API server trust this hub's controllers.
+pub async fn publish_ca(client: &Client, ca: &str) -> Result<()> {
+    let bundle = json!(ByteString(ca.into()));
+    let kinds = [
+        ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
+        ApiResource::erase::<MutatingWebhookConfiguration>(&()),
+    ];
+    for api in kinds.map(|kind| dynamic(client, &kind, "")) {
+        let configuration = api.get(WEBHOOK_CONFIGURATION).await?;
+        let webhooks = configuration.data["webhooks"].as_array().into_iter().flatten();
+        let stale = webhooks.filter(|webhook| webhook["clientConfig"]["caBundle"] != bundle);
+        let patches: Vec<_> =
+            stale.map(|webhook| json!({"name": webhook["name"], "clientConfig": {"caBundle": bundle}})).collect();
+        if !patches.is_empty() {
+            let patch = Patch::Strategic(json!({"webhooks": patches}));
+            api.patch(WEBHOOK_CONFIGURATION, &PatchParams::default(), &patch).await?;
+        }
+    }
+    Ok(())
+}
+
+#[derive(Clone)]
+pub struct Reviewer {
+    client: Client,
+    trail: Trail,
+}
+
+impl Reviewer {
+    pub fn new(client: Client, witness: Witness) -> Self {
+        Self { client, trail: Trail::new(witness) }
+    }
+
+    pub async fn answer(self, request: Request) -> Response {
+        let path = request.uri().path().to_owned();
+        let review = serve::read_json::<AdmissionReview<DynamicObject>>(request).await;
+        let Ok::<Review, _>(review) = review.and_then(|review| Ok(review.try_into()?)) else {
+            return serve::failure(StatusCode::BAD_REQUEST, "the body is not an AdmissionReview");
+        };
+        let allowed = AdmissionResponse::from(&review);
+        let judged = match path.as_str() {
+            "/marks" => marks::judge(&self.client, &review).await.map(|()| allowed.clone()),
+            "/credentials" => {
+                let judged = credentials::judge(&self.client, &review).await;
+                Ok(self.trail.conclude(&review, judged).await)
+            }
+            "/keep-label" => credentials::keep_label(&review, allowed.clone()),
+            _ => return serve::failure(StatusCode::NOT_FOUND, "there is no such webhook"),
+        };
+        serve::json(StatusCode::OK, &judged.unwrap_or_else(|objection| allowed.deny(objection)).into_review())
+    }
+}

@@ -1,0 +1,70 @@
+//! What plans are told at the start, and never changes.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use aws_lc_rs::hmac;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Api, Client, api::ObjectMeta};
+use nave_common::{client::refusal_code, process::span};
+use serde_json::Value;
+
+use crate::names::{FINGERPRINT_SECRET, NAMESPACE};
+
+const KEY: &str = "key";
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct CredentialSettings {
+    /// How long before its end a credential is Expiring
+    #[arg(long, env = "NAVE_EXPIRY_WARNING", default_value = "14d", value_parser = span, value_name = "DURATION")]
+    pub expiry_warning: Duration,
+    /// Where Cluster API's AWS provider runs, which reads its identities' Secrets only there
+    #[arg(long, env = "NAVE_CAPA_NAMESPACE", default_value = "capa-system", value_name = "NAME")]
+    pub capa_namespace: String,
+    /// The same for its vSphere provider
+    #[arg(long, env = "NAVE_CAPV_NAMESPACE", default_value = "capv-system", value_name = "NAME")]
+    pub capv_namespace: String,
+}
+
+#[derive(Clone)]
+pub struct Policy {
+    pub credentials: CredentialSettings,
+    fingerprint_key: hmac::Key,
+}
+
+impl Policy {
+    /// Makes the key of fingerprints if it is missing. Losing it costs each credential one new revision.
+    pub async fn open(client: &Client, credentials: CredentialSettings) -> Result<Self> {
+        let secrets = Api::<Secret>::namespaced(client.clone(), NAMESPACE);
+        let fresh = Secret {
+            metadata: ObjectMeta { name: Some(FINGERPRINT_SECRET.into()), ..Default::default() },
+            data: Some([(KEY.into(), ByteString(nave_link::tls::random_hex::<32>().into()))].into()),
+            ..Default::default()
+        };
+        let stored = match secrets.create(&Default::default(), &fresh).await {
+            Err(error) if refusal_code(&error) == Some(409) => secrets.get(FINGERPRINT_SECRET).await,
+            created => created,
+        };
+        let unusable = || format!("cannot use the Secret {NAMESPACE}/{FINGERPRINT_SECRET}");
+        let key = stored.with_context(unusable)?.data.and_then(|mut data| data.remove(KEY));
+        let key =
+            key.filter(|key| key.0.len() >= 32).context("its key is missing: delete it").with_context(unusable)?;
+        Ok(Self { credentials, fingerprint_key: hmac::Key::new(hmac::HMAC_SHA256, &key.0) })
+    }
+
+    /// Changes when `content` does. Without the hub's key, no guess at the content can be checked against it.
+    pub fn fingerprint(&self, content: &Value) -> String {
+        hex::encode(&hmac::sign(&self.fingerprint_key, content.to_string().as_bytes()).as_ref()[..16])
+    }
+
+    #[cfg(test)]
+    pub fn for_tests() -> Self {
+        #[derive(clap::Parser)]
+        struct Defaults {
+            #[command(flatten)]
+            credentials: CredentialSettings,
+        }
+        let Defaults { credentials } = clap::Parser::parse_from(["test"]);
+        Self { credentials, fingerprint_key: hmac::Key::new(hmac::HMAC_SHA256, b"test") }
+    }
+}

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     Data, Fault, Target,
     TargetKind::{DaemonSet, Deployment, Secret},
-    expiry::Bundle,
+    expiry::{Bundle, holds_key},
     input::{Entry, given, optional, required},
     output::{data, document},
     target::KUBE_SYSTEM,
@@ -37,11 +37,14 @@ enum Proof {
 
 impl Proof {
     fn read(entry: Entry) -> Result<Self, Fault> {
+        if entry.is_der() {
+            return Err(entry.fault("looks like PKCS#12: convert it to PEM with `openssl pkcs12 -nodes`"));
+        }
         if !entry.contains("-----BEGIN ") {
             return entry.password().map(Self::ClientSecret);
         }
         let pem = entry.file()?;
-        match Bundle::certificates(pem.as_bytes()).filter(|_| Bundle::holds_key(pem.as_bytes())) {
+        match Bundle::certificates(pem.as_bytes()).filter(|_| holds_key(pem.as_bytes())) {
             Some(chain) => Ok(Self::Certificate { pem, expires_at: chain.first_end() }),
             None => Err(entry.fault("is PEM, but does not hold both a certificate and its unencrypted private key")),
         }
@@ -111,6 +114,7 @@ impl Principal {
             "securityGroupName": site.security_group_name,
             "securityGroupResourceGroup": site.vnet_resource_group,
             "routeTableName": site.route_table_name,
+            "routeTableResourceGroup": site.vnet_resource_group,
             "vmType": given(&site.vm_type).unwrap_or("vmss"),
             "loadBalancerSku": "Standard",
             "useInstanceMetadata": true,

@@ -5,37 +5,29 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use x509_parser::pem::Pem;
 
-/// What a PEM text holds.
+/// The certificates of a PEM text.
 pub struct Bundle {
     /// In seconds, because "never" is written as a time that a `Timestamp` cannot hold.
     ends: Vec<i64>,
-    has_key: bool,
+}
+
+/// Whether a PEM text holds a private key that needs no password, and nothing damaged.
+pub fn holds_key(pem: &[u8]) -> bool {
+    let is_key = |block: &Pem| ["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"].contains(&&*block.label);
+    Pem::iter_from_buffer(pem).collect::<Result<Vec<_>, _>>().is_ok_and(|blocks| blocks.iter().any(is_key))
 }
 
 impl Bundle {
-    /// None if a block is damaged.
-    fn read(pem: &[u8]) -> Option<Self> {
-        let mut bundle = Self { ends: Vec::new(), has_key: false };
-        for block in Pem::iter_from_buffer(pem) {
-            let block = block.ok()?;
-            // The label is cut at its first space, so it cannot tell a private key from other blocks.
-            if block.label == "CERTIFICATE" {
-                bundle.ends.push(block.parse_x509().ok()?.validity().not_after.timestamp());
-            }
-        }
-        let holds = |label: &str| String::from_utf8_lossy(pem).contains(&format!("-----BEGIN {label}-----"));
-        bundle.has_key = ["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"].into_iter().any(holds);
-        Some(bundle)
-    }
-
     /// None unless it holds a certificate, and nothing damaged.
     pub fn certificates(pem: &[u8]) -> Option<Self> {
-        Self::read(pem).filter(|bundle| !bundle.ends.is_empty())
-    }
-
-    /// Whether it holds a private key that needs no password.
-    pub fn holds_key(pem: &[u8]) -> bool {
-        Self::read(pem).is_some_and(|bundle| bundle.has_key)
+        let mut ends = Vec::new();
+        for block in Pem::iter_from_buffer(pem) {
+            let block = block.ok()?;
+            if block.label == "CERTIFICATE" {
+                ends.push(block.parse_x509().ok()?.validity().not_after.timestamp());
+            }
+        }
+        (!ends.is_empty()).then_some(Self { ends })
     }
 
     /// A chain needs each of its certificates.

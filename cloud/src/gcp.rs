@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::{
     Data, Fault, Target,
     TargetKind::{ConfigMap, DaemonSet, Deployment, Secret},
-    expiry::Bundle,
+    expiry::holds_key,
     input::{given, is_url, required},
     output::{Gcfg, data, document},
     target::KUBE_SYSTEM,
@@ -18,8 +18,13 @@ const CCM_KEY: Target = Secret.at(KUBE_SYSTEM, "gcp-cloud-sa");
 const CCM_CONFIG: Target = ConfigMap.at(KUBE_SYSTEM, "gcp-cloud-config");
 const CSI_KEY: Target = Secret.at(CSI_NAMESPACE, "cloud-sa");
 pub const TARGETS: &[Target] = &[CCM_KEY, CCM_CONFIG, CSI_KEY];
-pub const CONSUMERS: &[Target] =
-    &[DaemonSet.at(KUBE_SYSTEM, "cloud-controller-manager"), Deployment.at(CSI_NAMESPACE, "csi-gce-pd-controller")];
+pub const CONSUMERS: &[Target] = &[
+    DaemonSet.at(KUBE_SYSTEM, "cloud-controller-manager"),
+    Deployment.at(CSI_NAMESPACE, "csi-gce-pd-controller"),
+    // k0rdent's charts.
+    DaemonSet.at(KUBE_SYSTEM, "gcp-cloud-controller-manager"),
+    Deployment.at(KUBE_SYSTEM, "csi-gce-pd-controller"),
+];
 
 /// The fields that Google's libraries read of a service account's key.
 #[derive(Deserialize, Serialize)]
@@ -47,7 +52,7 @@ impl Key {
         for (name, field) in [("project_id", &key.project_id), ("client_email", &key.client_email)] {
             given(field).ok_or_else(|| entry.fault(&format!("lacks {name}")))?;
         }
-        if !given(&key.private_key).is_some_and(|pem| Bundle::holds_key(pem.as_bytes())) {
+        if !given(&key.private_key).is_some_and(|pem| holds_key(pem.as_bytes())) {
             return Err(entry.fault("lacks a private_key in PEM"));
         }
         if given(&key.token_uri).is_some_and(|uri| !is_url(uri, &["https"])) {
@@ -60,8 +65,8 @@ impl Key {
         let mut file = Gcfg::default();
         file.section("Global");
         // With any other value the CCM uses the account of its VM.
-        file.set("token-url", "nil", "")?;
-        file.turn_on("multizone");
+        file.set_word("token-url", "nil");
+        file.set_word("multizone", "true");
         let names = [
             ("project-id", "projectID", given(&site.project_id)),
             ("network-name", "network", given(&site.network)),

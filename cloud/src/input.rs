@@ -6,10 +6,10 @@ use url::Url;
 
 use crate::{Data, Fault};
 
-const KIB: usize = 1024;
+pub const KIB: usize = 1024;
 /// For names, passwords and session tokens.
 const MAX_VALUE: usize = 16 * KIB;
-/// A bundle of all public CAs fits, and all that is made from one Secret fits into another.
+/// A bundle of all public CAs fits.
 const MAX_FILE: usize = 256 * KIB;
 
 /// One key of a Secret.
@@ -36,6 +36,11 @@ impl Entry<'_> {
 
     pub fn contains(self, text: &str) -> bool {
         self.decode(MAX_FILE).is_ok_and(|value| value.contains(text))
+    }
+
+    /// Whether it starts as a long sequence does in DER, which no text in UTF-8 can.
+    pub fn is_der(self) -> bool {
+        self.bytes.starts_with(&[0x30, 0x82])
     }
 
     fn check_size(self, max: usize) -> Result<(), Fault> {

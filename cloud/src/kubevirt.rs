@@ -1,5 +1,7 @@
 //! KubeVirt: a kubeconfig for the infrastructure cluster. The CCM runs there, so only the CSI driver is served.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::jiff::Timestamp;
 use nave_crds::cloud::KubevirtSite;
@@ -9,7 +11,7 @@ use serde_json::json;
 use crate::{
     Data, Fault, Target,
     TargetKind::{ConfigMap, Deployment, Secret},
-    expiry::{Bundle, token_end},
+    expiry::{Bundle, holds_key, token_end},
     input::{Entry, given, is_url, optional, required},
     output::{data, document},
 };
@@ -69,7 +71,7 @@ struct User {
     r#as: Option<String>,
     as_uid: Option<String>,
     as_groups: Option<Vec<String>>,
-    as_user_extra: Option<std::collections::BTreeMap<String, Vec<String>>>,
+    as_user_extra: Option<BTreeMap<String, Vec<String>>>,
     #[serde(skip_serializing)]
     exec: Option<IgnoredAny>,
     #[serde(skip_serializing)]
@@ -95,7 +97,7 @@ impl Cluster {
     /// When its CAs end.
     fn check(&self) -> Result<Option<Timestamp>, &'static str> {
         if given(&self.certificate_authority).is_some() {
-            return Err("names a file in certificate-authority: inline it with `kubectl config view --flatten`");
+            return Err("names a file in certificate-authority: use `kubectl config view --flatten`");
         }
         if !given(&self.server).is_some_and(|server| is_url(server, &["https"])) {
             return Err("lacks a server that is an HTTPS URL");
@@ -122,9 +124,7 @@ impl User {
             return Err("names a file in tokenFile: put its content into token");
         }
         if given(&self.client_certificate).or(given(&self.client_key)).is_some() {
-            return Err(
-                "names a file in client-certificate or client-key: inline it with `kubectl config view --flatten`",
-            );
+            return Err("names a file in client-certificate or client-key: use `kubectl config view --flatten`");
         }
         let token = given(&self.token);
         if token.is_some_and(|token| token == "REDACTED") {
@@ -137,7 +137,7 @@ impl User {
             (None, None) if token.is_some() => None,
             (None, None) => return Err("has a user with neither a token nor client-certificate-data"),
             (Some(chain), Some(key)) => {
-                if !pem(key).is_some_and(|pem| Bundle::holds_key(&pem)) {
+                if !pem(key).is_some_and(|pem| holds_key(&pem)) {
                     return Err("has client-key-data that is not a private key in PEM and base64");
                 }
                 let chain = pem(chain).and_then(|pem| Bundle::certificates(&pem));

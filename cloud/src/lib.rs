@@ -30,6 +30,9 @@ pub use crate::{
     target::{Target, TargetKind, consumers, targets},
 };
 
+/// Whatever is made from an account of this size fits into a Secret.
+const MAX_WRITTEN: usize = 384 * input::KIB;
+
 /// The keys and values of a Secret or a ConfigMap.
 pub type Data = BTreeMap<String, ByteString>;
 
@@ -61,7 +64,7 @@ enum Material {
 impl Account {
     /// Checks a Secret with the keys that the provider's Cluster API controller reads. Other keys are ignored.
     pub fn read(provider: Provider, endpoint: &Endpoint, data: &Data) -> Result<Account, Fault> {
-        Ok(Self(match provider {
+        let account = Self(match provider {
             Provider::Aws => Material::Aws(aws::AccessKey::read(data)?),
             Provider::Azure => Material::Azure(azure::Principal::read(endpoint.azure.as_ref(), data)?),
             Provider::Vsphere => Material::Vsphere(vsphere::Login::read(endpoint.vsphere.as_ref(), data)?),
@@ -70,7 +73,12 @@ impl Account {
             }
             Provider::Gcp => Material::Gcp(gcp::Key::read(data)?),
             Provider::Kubevirt => Material::Kubevirt(kubevirt::Access::read(data)?),
-        }))
+        });
+        // YAML aliases and escapes can make much of little.
+        if account.for_cluster_api().values().map(|value| value.0.len()).sum::<usize>() > MAX_WRITTEN {
+            return Err(Fault(format!("it is larger than {} KiB when written out", MAX_WRITTEN / input::KIB)));
+        }
+        Ok(account)
     }
 
     pub fn provider(&self) -> Provider {

@@ -76,34 +76,56 @@ struct Auth {
 }
 
 impl Auth {
-    /// Says what is missing.
+    /// `cloud.conf` has no default domain.
+    fn apply_default_domain(&mut self) {
+        let Some(default) = self.default_domain.take() else { return };
+        if given(&self.domain_id).or(given(&self.domain_name)).is_some() {
+            return;
+        }
+        let domains = [
+            (&mut self.user_domain_id, &self.user_domain_name),
+            (&mut self.project_domain_id, &self.project_domain_name),
+        ];
+        for (id, name) in domains {
+            if given(id).or(given(name)).is_none() {
+                *id = Some(default.clone());
+            }
+        }
+    }
+
+    /// Says what Keystone's Go client would miss.
     fn check(&self) -> Result<(), &'static str> {
         let has = |field| given(field).is_some();
-        let has_user = has(&self.username) || has(&self.user_id);
-        let is_application = has(&self.application_credential_secret);
-        let names_application =
-            has(&self.application_credential_id) || has(&self.application_credential_name) && has_user;
-        match given(&self.auth_url) {
-            None => Err("lacks auth.auth_url"),
-            Some(url) if !is_url(url, &["https", "http"]) => Err("has an auth.auth_url that is no HTTP or HTTPS URL"),
-            _ if is_application && !names_application => Err("lacks auth.application_credential_id"),
-            _ if is_application => Ok(()),
-            _ if names_application => Err("lacks auth.application_credential_secret"),
-            _ if !has(&self.password) => Err("has neither auth.application_credential_secret nor auth.password"),
-            _ if !has_user => Err("lacks auth.username"),
-            _ if !(has(&self.project_id) || has(&self.project_name) || has(&self.trust_id)) => {
-                Err("lacks auth.project_id or auth.project_name")
+        let has_domain = |id, name| [id, name, &self.domain_id, &self.domain_name].into_iter().any(has);
+        let check_user = || match (has(&self.user_id), has(&self.username)) {
+            (false, false) => Err("lacks auth.username"),
+            (false, true) if !has_domain(&self.user_domain_id, &self.user_domain_name) => {
+                Err("lacks auth.user_domain_name")
             }
             _ => Ok(()),
+        };
+        let check_project = || match (has(&self.project_id) || has(&self.trust_id), has(&self.project_name)) {
+            (false, false) => Err("lacks auth.project_id or auth.project_name"),
+            (false, true) if !has_domain(&self.project_domain_id, &self.project_domain_name) => {
+                Err("lacks auth.project_domain_name")
+            }
+            _ => Ok(()),
+        };
+        if !is_url(given(&self.auth_url).ok_or("lacks auth.auth_url")?, &["https", "http"]) {
+            return Err("has an auth.auth_url that is no HTTP or HTTPS URL");
+        }
+        match (has(&self.application_credential_secret), has(&self.password)) {
+            (false, false) => Err("has neither auth.application_credential_secret nor auth.password"),
+            (true, true) => Err("has both auth.application_credential_secret and auth.password: remove one"),
+            (false, true) => check_user().and(check_project()),
+            (true, false) if has(&self.application_credential_id) => Ok(()),
+            (true, false) if has(&self.application_credential_name) => check_user(),
+            (true, false) => Err("lacks auth.application_credential_id"),
         }
     }
 
     /// Each field as `cloud.conf` names it, as `clouds.yaml` does, and its value.
     fn fields(&self) -> [(&'static str, &'static str, &Option<String>); 16] {
-        let domain_id = match (given(&self.domain_id), given(&self.domain_name)) {
-            (None, None) => &self.default_domain,
-            _ => &self.domain_id,
-        };
         [
             ("auth-url", "auth_url", &self.auth_url),
             ("application-credential-id", "application_credential_id", &self.application_credential_id),
@@ -118,7 +140,7 @@ impl Auth {
             ("user-domain-name", "user_domain_name", &self.user_domain_name),
             ("tenant-domain-id", "project_domain_id", &self.project_domain_id),
             ("tenant-domain-name", "project_domain_name", &self.project_domain_name),
-            ("domain-id", "domain_id", domain_id),
+            ("domain-id", "domain_id", &self.domain_id),
             ("domain-name", "domain_name", &self.domain_name),
             ("trust-id", "trust_id", &self.trust_id),
         ]
@@ -149,11 +171,12 @@ fn choose(entry: Entry, name: Option<&str>) -> Result<Settings, Fault> {
 impl Cloud {
     pub fn read(endpoint: Option<&OpenstackEndpoint>, data: &Data) -> Result<Self, Fault> {
         let entry = required(data, "clouds.yaml")?;
-        let settings = choose(entry, endpoint.and_then(|endpoint| given(&endpoint.cloud_name)))?;
+        let mut settings = choose(entry, endpoint.and_then(|endpoint| given(&endpoint.cloud_name)))?;
         let known = ["password", "v3password", "v3applicationcredential"];
         if given(&settings.auth_type).is_some_and(|kind| !known.contains(&kind)) {
             return Err(entry.fault("has an auth_type other than password, v3password or v3applicationcredential"));
         }
+        settings.auth.apply_default_domain();
         settings.auth.check().map_err(|what| entry.fault(what))?;
         if settings.cert.is_some() || settings.key.is_some() {
             return Err(entry.fault("names a file in cert or key: client certificates are not supported"));
@@ -166,6 +189,9 @@ impl Cloud {
         };
         let pem = ca.file()?;
         let bundle = Bundle::certificates(pem.as_bytes()).ok_or_else(|| ca.fault("is not certificates in PEM"))?;
+        if pem.contains("PRIVATE KEY-----") {
+            return Err(ca.fault("holds a private key, which clusters must not get: leave only the certificates"));
+        }
         let expires_at = bundle.last_end().filter(|_| settings.verify != Some(false));
         Ok(Self { settings, cacert: Some(pem), expires_at })
     }
@@ -198,7 +224,7 @@ impl Cloud {
             file.set("ca-file", &format!("{MOUNT}/{CA_KEY}"), "the key cacert")?;
         }
         if self.settings.verify == Some(false) {
-            file.turn_on("tls-insecure");
+            file.set_word("tls-insecure", "true");
         }
         if let Some(id) = given(&site.floating_network_id) {
             file.section("LoadBalancer");
@@ -218,7 +244,6 @@ impl Cloud {
             "auth_type": self.settings.auth_type,
             "region_name": self.settings.region_name,
             "endpoint_type": self.interface(),
-            "identity_api_version": "3",
             "verify": self.settings.verify,
         }}}));
         data([("clouds.yaml", &*clouds)].into_iter().chain(self.cacert.as_deref().map(|pem| ("cacert", pem))))

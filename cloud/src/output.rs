@@ -57,8 +57,8 @@ impl Gcfg {
         Ok(())
     }
 
-    pub fn turn_on(&mut self, name: &str) {
-        self.0 += &format!("{name} = true\n");
+    pub fn set_word(&mut self, name: &str, word: &'static str) {
+        self.0 += &format!("{name} = {word}\n");
     }
 
     pub fn text(&self) -> &str {

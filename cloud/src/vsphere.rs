@@ -14,9 +14,11 @@ use crate::{
 };
 
 const CCM_LOGIN: Target = Secret.at(KUBE_SYSTEM, "vsphere-cloud-secret");
-const CCM_CONFIG: Target = ConfigMap.at(KUBE_SYSTEM, "vsphere-cloud-config");
+/// The only name under which upstream's chart mounts a ConfigMap that it has not made itself.
+const CCM_CONFIG: Target = ConfigMap.at(KUBE_SYSTEM, "cloud-config");
 const CSI_CONFIG: Target = Secret.at("vmware-system-csi", "vsphere-config-secret");
 pub const TARGETS: &[Target] = &[CCM_LOGIN, CCM_CONFIG, CSI_CONFIG];
+/// The CCM reads its Secret again when a login fails, and both watch their files.
 pub const CONSUMERS: &[Target] = &[];
 
 const MAX_CLUSTER_ID: usize = 64;
@@ -77,8 +79,11 @@ impl Login {
 
     fn ccm_login(&self) -> Data {
         let server = &*self.endpoint.server;
-        // The usual keys start with the server, but a key has no colon and at most 253 characters.
-        if server.contains(':') || server.len() + ".username".len() > 253 {
+        // The usual keys start with the server. A key has no colon and at most 253 characters, and the CCM cuts it
+        // at the first ".username" or ".password".
+        if [":", ".username", ".password"].iter().any(|part| server.contains(part))
+            || server.len() + ".username".len() > 253
+        {
             return data([("server_0", server), ("username_0", &self.username), ("password_0", &self.password)]);
         }
         data([(&*format!("{server}.username"), &*self.username), (&format!("{server}.password"), &self.password)])
@@ -109,7 +114,7 @@ impl Login {
         self.add_login(&mut file)?;
         file.set("datacenters", &datacenters.join(","), "spec.cloud.vsphere.datacenters")?;
         if self.is_insecure() {
-            file.turn_on("insecure-flag");
+            file.set_word("insecure-flag", "true");
         }
         Ok(file)
     }

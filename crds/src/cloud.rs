@@ -145,7 +145,7 @@ pub struct AzureSite {
     /// Their virtual network, which internal load balancers need.
     #[schemars(length(max = 64), pattern(ONE_LINE))]
     pub vnet_name: Option<String>,
-    /// Its resource group. Without it, `resourceGroup`.
+    /// The resource group of that network, the security group and the route table. Without it, `resourceGroup`.
     #[schemars(length(max = 90), pattern(ONE_LINE))]
     pub vnet_resource_group: Option<String>,
     /// Their subnet, which internal load balancers need.

@@ -112,7 +112,9 @@ spec:
                         pattern: ^[^\x00-\x1f\x7f]+$
                         type: string
                       vnetResourceGroup:
-                        description: Its resource group. Without it, `resourceGroup`.
+                        description: >-
+                          The resource group of that network, the security group and the route table.
+                          Without it, `resourceGroup`.
                         maxLength: 90
                         nullable: true
                         pattern: ^[^\x00-\x1f\x7f]+$

@@ -16,8 +16,12 @@ rules:
     resources: [secrets, configmaps]
     verbs: [create]
   - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [csi-gce-pd-controller]
+    verbs: [get, list, watch, update]
+  - apiGroups: [apps]
     resources: [daemonsets]
-    resourceNames: [cloud-controller-manager]
+    resourceNames: [cloud-controller-manager, gcp-cloud-controller-manager]
     verbs: [get, list, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

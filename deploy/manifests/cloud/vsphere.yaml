@@ -10,7 +10,7 @@ rules:
     verbs: [get, list, watch, update, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [vsphere-cloud-config]
+    resourceNames: [cloud-config]
     verbs: [get, list, watch, update, delete]
   - apiGroups: [""]
     resources: [secrets, configmaps]

@@ -143,12 +143,15 @@ spec:
         variables.isIdentity
         || has(variables.home.metadata.labels) && 'nave.dev/managed' in variables.home.metadata.labels
         || variables.isGrantedByName
+    # The API server itself counts a DaemonSet's templates in that deprecated annotation.
     - message: Nave's agent may restart a workload, and change nothing else in it
       expression: >-
         request.resource.group != 'apps'
         || object != null && oldObject != null
-           && ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(
-                field, object.metadata[?field] == oldObject.metadata[?field])
+           && ['labels', 'finalizers', 'ownerReferences'].all(field, object.metadata[?field] == oldObject.metadata[?field])
+           && [object, oldObject].all(it, it.metadata.?annotations.orValue({}).all(
+                name, name == 'deprecated.daemonset.template.generation'
+                || object.metadata.?annotations[?name] == oldObject.metadata.?annotations[?name]))
            && [object.spec, oldObject.spec].all(spec, spec.all(
                 field, field == 'template' || object.spec[?field] == oldObject.spec[?field]))
            && object.spec.template.spec == oldObject.spec.template.spec

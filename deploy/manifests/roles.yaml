@@ -41,7 +41,7 @@ spec:
       expression: >-
         [object, oldObject].all(secret, secret == null
           || !secret.metadata.name.startsWith('nave-') && secret.type in ['Opaque', 'kubernetes.io/basic-auth'])
-        || authorizer.requestResource.check('get').allowed()
+        || authorizer.group('').resource('secrets').namespace('nave-system').name(request.name).check('get').allowed()
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

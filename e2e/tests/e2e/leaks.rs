@@ -89,7 +89,8 @@ async fn material_reaches_nothing_that_an_engineer_reads_and_no_log_event_status
             let stored = system.try_apply(&secret(&format!("{name}-workload"), broken)).await.unwrap();
             let version = format!("\"resourceVersion\":{}", stored["metadata"]["resourceVersion"]);
             let judged = system.until("Credential", &name, |it| it["status"].to_string().contains(&version)).await;
-            assert_eq!(judged["status"]["state"], "Invalid", "{provider}");
+            // Azure's format carries any text, so only its size is refused.
+            assert!(judged["status"]["state"] == "Invalid" || provider == Provider::Azure, "{provider}");
         }
         lab.cloud_says("east", "Invalid").await;
         system.apply([secret(&format!("{name}-workload"), sound)]).await;

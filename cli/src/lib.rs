@@ -1,7 +1,12 @@
 //! Nave's command line. It also holds the hub and the agent, so that installing it alone is enough for the sandbox.
 
+mod api;
+mod audit;
 mod cluster;
 mod console;
+mod input;
+mod moment;
+mod output;
 mod terminal;
 mod vm;
 mod vnc;
@@ -51,6 +56,9 @@ enum Command {
     /// Manage enrolled clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Show who did what to credentials, oldest first
+    #[command(after_help = audit::EXAMPLES)]
+    Audit(audit::Arguments),
     #[command(subcommand, hide = true)]
     Hub(nave_hub::Command),
     #[command(hide = true)]
@@ -66,6 +74,10 @@ pub fn main() -> ExitCode {
             Command::Vnc(arguments) => vnc::run(connection.client().await?, arguments).await,
             Command::Vm(command) => vm::run(connection.client().await?, command).await,
             Command::Cluster(command) => cluster::run(connection.client().await?, command).await,
+            Command::Audit(arguments) => {
+                let namespace = connection.namespace.clone();
+                connection.run(async |client| audit::run(client, namespace, arguments).await).await
+            }
             Command::Hub(command) => nave_hub::run(connection.target, command).await,
             Command::Agent(settings) => nave_agent::run(connection.target, settings).await,
         }
@@ -73,6 +85,11 @@ pub fn main() -> ExitCode {
 }
 
 impl Connection {
+    /// Runs a command that prints through [`output`], and shows the hub's warnings.
+    async fn run(self, command: impl AsyncFnOnce(Client) -> Result<()>) -> Result<()> {
+        output::finish(command(api::showing_warnings(self.client().await?)).await)
+    }
+
     /// A client whose default namespace is the chosen one.
     async fn client(mut self) -> Result<Client> {
         if self.sandbox {

@@ -4,6 +4,7 @@ mod api;
 mod audit;
 mod cluster;
 mod console;
+mod credential;
 mod input;
 mod moment;
 mod output;
@@ -56,6 +57,9 @@ enum Command {
     /// Manage enrolled clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Manage cloud accounts, which can be used without being seen
+    #[command(subcommand, visible_alias = "cred", alias = "credentials")]
+    Credential(credential::Command),
     /// Show who did what to credentials, oldest first
     #[command(after_help = audit::EXAMPLES)]
     Audit(audit::Arguments),
@@ -74,6 +78,7 @@ pub fn main() -> ExitCode {
             Command::Vnc(arguments) => vnc::run(connection.client().await?, arguments).await,
             Command::Vm(command) => vm::run(connection.client().await?, command).await,
             Command::Cluster(command) => cluster::run(connection.client().await?, command).await,
+            Command::Credential(command) => connection.run(async |client| credential::run(client, command).await).await,
             Command::Audit(arguments) => {
                 let namespace = connection.namespace.clone();
                 connection.run(async |client| audit::run(client, namespace, arguments).await).await

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::text::is_active;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Syntax {
     Json,
     Yaml,
@@ -32,6 +32,11 @@ pub struct List {
 impl List {
     pub fn new(syntax: Syntax) -> Self {
         Self { syntax, is_begun: false }
+    }
+
+    pub fn whole(syntax: Syntax, objects: &[impl Serialize]) -> Result<String> {
+        let mut list = Self::new(syntax);
+        Ok(objects.iter().map(|object| list.item(object)).collect::<Result<String>>()? + list.end())
     }
 
     pub fn item(&mut self, object: &impl Serialize) -> Result<String> {
@@ -105,8 +110,7 @@ mod tests {
             let items: Vec<Value> =
                 (0..round % 3).map(|_| json!({"a": {"b": [text(), text()]}, "z": text()})).collect();
             for syntax in [Syntax::Json, Syntax::Yaml] {
-                let mut list = List::new(syntax);
-                let printed = items.iter().map(|item| list.item(item).unwrap()).collect::<String>() + list.end();
+                let printed = List::whole(syntax, &items).unwrap();
                 let read: Value = match syntax {
                     Syntax::Json => serde_json::from_str(&printed).unwrap(),
                     Syntax::Yaml => serde_saphyr::from_str(&printed).unwrap(),

@@ -45,6 +45,24 @@ impl Output {
     }
 }
 
+/// The flag `--dry-run`, and its `-o`.
+#[derive(clap::Args)]
+pub struct DryRun {
+    /// Change nothing, and print what would be stored, but never a secret
+    #[arg(long)]
+    dry_run: bool,
+    /// How --dry-run prints [default: yaml]
+    #[arg(short, long, value_name = "FORMAT", requires = "dry_run")]
+    output: Option<Syntax>,
+}
+
+impl DryRun {
+    /// None means that the change is meant.
+    pub fn syntax(&self) -> Option<Syntax> {
+        self.dry_run.then(|| self.output.unwrap_or(Syntax::Yaml))
+    }
+}
+
 /// The flag `-A`.
 #[derive(clap::Args)]
 pub struct Scope {

@@ -37,7 +37,7 @@ pub struct Material {
     /// AWS: the same for the workload account
     #[arg(long, value_name = "NAME", requires = "workload_from_file")]
     workload_profile: Option<String>,
-    /// Azure: the subscription [default: the file's]
+    /// Azure: the subscription [default at creation: the file's]
     #[arg(long, value_name = "ID")]
     subscription: Option<String>,
     /// OpenStack: the entry of clouds.yaml, if it has several
@@ -64,7 +64,7 @@ pub struct Material {
     /// vSphere: the user
     #[arg(long, value_name = "USER")]
     username: Option<String>,
-    /// vSphere, or a clouds.yaml without one: the password, or - for standard input [default: ask]
+    /// vSphere: the password, or - for standard input [default: ask]. OpenStack: one that clouds.yaml lacks
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
     /// vSphere: the workload account's user

@@ -14,6 +14,7 @@ use nave_common::{
 };
 use nave_crds::{
     Credential,
+    cloud::Endpoint,
     credential::{CredentialSpec, CredentialStatus, SecretName},
 };
 use serde_json::json;
@@ -120,7 +121,16 @@ fn new_spec(old: &CredentialSpec, accounts: &Accounts, arguments: &Arguments) ->
     arguments.material.adjust(&mut spec.endpoint);
     if accounts.workload.is_some() && old.workload_secret_ref.is_none() {
         spec.workload_secret_ref = Some(SecretName { name: secrets::workload_name(&arguments.name) });
-        spec.deliver_primary = None;
+        if spec.deliver_primary.take() == Some(true) {
+            output::note("Clusters get the workload account in place of the main one, which they have seen.");
+        }
+    }
+    let subscription = |endpoint: &Endpoint| endpoint.azure.as_ref()?.subscription_id.clone();
+    let mut named = accounts.each().filter_map(|account| subscription(&account.endpoint));
+    if let Some(other) = named.find(|named| subscription(&spec.endpoint).as_ref() != Some(named)) {
+        output::warn(format!(
+            "the file names the subscription {other}, but only --subscription changes the credential's"
+        ));
     }
     let (given, is_dated) = (accounts.each().count(), arguments.no_expiry || arguments.expires_at.is_some());
     ensure!(

@@ -7,6 +7,7 @@ mod audit;
 mod certificates;
 mod compute;
 mod console;
+mod credential_commands;
 mod credentials;
 mod deletion;
 mod delivery;

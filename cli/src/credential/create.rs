@@ -82,7 +82,7 @@ fn identity(text: &str) -> Result<IdentityRef> {
 
 pub async fn run(client: Client, arguments: Arguments) -> Result<()> {
     let (name, namespace) = (&arguments.name, client.default_namespace());
-    let (spec, accounts) = describe(&arguments)?;
+    let (spec, accounts) = describe(namespace, &arguments)?;
     let mut credential = Credential::new(name, spec);
     credential.metadata.namespace = Some(namespace.into());
     if let Some(syntax) = arguments.dry_run.syntax() {
@@ -113,7 +113,7 @@ pub async fn run(client: Client, arguments: Arguments) -> Result<()> {
         .context("stopped waiting for its state")?
 }
 
-fn describe(arguments: &Arguments) -> Result<(CredentialSpec, Accounts)> {
+fn describe(namespace: &str, arguments: &Arguments) -> Result<(CredentialSpec, Accounts)> {
     let Arguments { name, provider, identity, material, .. } = arguments;
     ensure!(
         material.has_main() || identity.is_some(),
@@ -138,7 +138,7 @@ fn describe(arguments: &Arguments) -> Result<(CredentialSpec, Accounts)> {
         expires_at: stated.chain(arguments.expires_at).min().map(Time),
         endpoint,
     };
-    accounts.check(&spec)?;
+    accounts.check(namespace, &spec)?;
     Ok((spec, accounts))
 }
 
@@ -167,20 +167,14 @@ async fn store(credentials: &Api<Credential>, credential: &Credential, written: 
         };
         let Err(error) = stored else { return Ok(()) };
         attempts += 1;
-        match refusal_code(&error) {
-            // The controller has just made, changed or removed the sign of a grant.
-            Some(404 | 409) if attempts < 5 => continue,
-            // Only the answer may have been lost, and then its Secrets must stay.
-            None | Some(504) if made.is_some() => {
-                if credentials
-                    .get(&name)
-                    .await
-                    .is_ok_and(|found| found.annotations().get(secrets::MADE) == made.as_ref())
-                {
-                    return Ok(());
-                }
-            }
-            _ => {}
+        // The controller has just made, changed or removed the sign of a grant.
+        if matches!(refusal_code(&error), Some(404 | 409)) && attempts < 5 {
+            continue;
+        }
+        // Only the answer may have been lost, and then its Secrets must stay.
+        let is_ours = |found: Credential| made.is_some() && found.annotations().get(secrets::MADE) == made.as_ref();
+        if matches!(refusal_code(&error), None | Some(504)) && credentials.get(&name).await.is_ok_and(is_ours) {
+            return Ok(());
         }
         return Err(error).context(format!("cannot create the credential {name}"));
     }

@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use nave_cloud::{Account, Data};
 use nave_crds::{
     cloud::{Endpoint, Provider, VsphereEndpoint},
-    credential::CredentialSpec,
+    credential::{CredentialSpec, LEADS_NAMESPACE},
 };
 
 use super::import::{Choice, Extras, Imported, Source};
@@ -247,7 +247,7 @@ impl Accounts {
     }
 
     /// Refuses what the hub would find unusable in a Credential with this spec.
-    pub fn check(&self, spec: &CredentialSpec) -> Result<()> {
+    pub fn check(&self, namespace: &str, spec: &CredentialSpec) -> Result<()> {
         if let (Some(main), Some(workload)) = (&self.main, &self.workload) {
             ensure!(
                 main.data != workload.data || self.provider == Provider::Vsphere && !main.data.contains_key("username"),
@@ -261,11 +261,13 @@ impl Accounts {
         {
             bail!("the principal is in {other}, and the credential is for {own}");
         }
-        let accounts = [("main", &self.main, spec.deliver_primary == Some(true)), ("workload", &self.workload, true)];
+        let delivers_main =
+            spec.workload_secret_ref.is_none() && (spec.deliver_primary == Some(true) || namespace != LEADS_NAMESPACE);
+        let main = if delivers_main { "main account, which clusters get too," } else { "main account" };
+        let accounts = [(main, &self.main, delivers_main), ("workload account", &self.workload, true)];
         for (which, account, is_delivered) in accounts {
             if let Some(account) = account {
-                check(spec, account.data.clone(), is_delivered)
-                    .with_context(|| format!("the {which} account is unusable"))?;
+                check(spec, account.data.clone(), is_delivered).with_context(|| format!("the {which} is unusable"))?;
             }
         }
         Ok(())

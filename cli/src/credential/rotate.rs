@@ -76,7 +76,7 @@ pub async fn run(client: Client, arguments: Arguments) -> Result<()> {
     );
     let accounts = material.read(Some(before.spec.provider), Some(&before.spec))?;
     let spec = new_spec(&before.spec, &accounts, &arguments)?;
-    accounts.check(&spec)?;
+    accounts.check(client.default_namespace(), &spec)?;
     let targets = [(&spec.secret_ref, &accounts.main), (&spec.workload_secret_ref, &accounts.workload)];
     let writes: Vec<_> =
         targets.iter().filter_map(|(to, account)| Some((&*to.as_ref()?.name, account.as_ref()?))).collect();

@@ -16,6 +16,10 @@ use crate::lab::{Lab, assert_contains, new_namespace, text};
 
 /// It is in all material here, and must be in nothing that a command prints, even at trace level.
 const SECRET: &str = "hush-hush";
+/// These clear a terminal, and make it show what follows backwards.
+const CONTROLS: [&str; 2] = ["\u{1b}[2J", "\u{202e}"];
+const SUBSCRIPTION: &str = "00000000-0000-0000-0000-000000000001";
+const ENGINEER: &str = "nave-platform-engineer";
 const VCENTER: &str = "--server vcenter.example.com --username admin@vsphere.local --password-file password";
 const STORAGE: &str = "--workload-username storage@vsphere.local --workload-password-file storage";
 
@@ -28,22 +32,13 @@ struct Person<'a> {
     folder: PathBuf,
 }
 
-fn binding(kind: &str, role_kind: &str, role: &str, user: &str) -> Value {
-    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": role_kind, "name": role});
-    named(kind, user, json!({"roleRef": role, "subjects": [{"kind": "User", "name": user}]}))
-}
-
 impl<'a> Person<'a> {
     async fn lead(lab: &'a Lab) -> Self {
-        let (user, home) = (format!("lead-{}", lab.hub.namespace), lab.hub.within("nave-system"));
-        let bindings = [("ClusterRoleBinding", "ClusterRole"), ("RoleBinding", "Role")];
-        home.apply(bindings.map(|(kind, role_kind)| binding(kind, role_kind, "nave-platform-lead", &user))).await;
-        Self::new(lab, user, home).await
+        Self::new(lab, lab.lead().await.0, lab.hub.within("nave-system")).await
     }
 
     async fn engineer(lab: &'a Lab) -> Self {
-        let user = format!("engineer-{}", lab.hub.namespace);
-        lab.hub.apply([binding("RoleBinding", "ClusterRole", "nave-platform-engineer", &user)]).await;
+        let (user, _) = lab.person("engineer", &[("ClusterRole", ENGINEER, &lab.hub.namespace)]).await;
         Self::new(lab, user, lab.hub.clone()).await
     }
 
@@ -85,9 +80,14 @@ impl<'a> Person<'a> {
     fn outcome(command: &mut Command, succeeds: bool) -> [String; 2] {
         let output = command.output().unwrap();
         let printed = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.success(), succeeds, "{command:?}: {printed:?}");
         // The second is the first in base64.
-        assert!([SECRET, "aHVzaC1odXNo", "\u{1b}"].iter().all(|sign| !printed.concat().contains(sign)), "{printed:?}");
+        for sign in [SECRET, "aHVzaC1odXNo"].iter().chain(&CONTROLS) {
+            assert!(!printed.concat().contains(sign), "{printed:?}");
+        }
+        let is_log = |line: &&str| line.contains("Z TRACE ") || line.contains("Z DEBUG ");
+        let notes = printed[1].split_inclusive('\n').filter(|line| !is_log(line)).collect();
+        let printed = [printed[0].clone(), notes];
+        assert_eq!(output.status.success(), succeeds, "{command:?}: {printed:?}");
         printed
     }
 
@@ -128,9 +128,13 @@ async fn an_engineer_stores_the_file_that_each_cloud_gave_them() {
     let engineer = Person::engineer(&lab).await;
     let ca = rcgen::generate_simple_self_signed(["example.com".into()]).unwrap();
     engineer.save("ca.pem", &ca.cert.pem());
-    let auth = json!({"auth_url": "https://example.com/v3", "username": "ann", "project_name": "p"});
+    let auth = json!({"auth_url": "https://example.com/v3", "user_id": "ann", "project_id": "p"});
     let files = [
-        ("azure", json!({"appId": "app", "password": SECRET, "tenant": "directory"}), " --subscription paid"),
+        (
+            "azure",
+            json!({"appId": "app", "password": SECRET, "tenant": "directory"}),
+            &*format!(" --subscription {SUBSCRIPTION}"),
+        ),
         (
             "openstack",
             json!({"clouds": {"a": {}, "b": {"auth": auth, "cacert": "ca.pem"}}}),
@@ -161,7 +165,7 @@ async fn an_engineer_stores_the_file_that_each_cloud_gave_them() {
     let mut piped = engineer.command("credential create aws --from-file - --expires-at 3d");
     piped.stdin(File::open(engineer.folder.join("key.csv")).unwrap());
     assert_contains(&Person::outcome(&mut piped, true)[0], "It is Expiring, and expires on");
-    engineer.runs(&format!("credential create vsphere {VCENTER} {STORAGE}"));
+    engineer.runs(&format!("credential create vsphere {VCENTER} {STORAGE} --description {}", CONTROLS.concat()));
 
     let keys = [
         ("aws", &["AccessKeyID", "SecretAccessKey"][..]),
@@ -183,7 +187,9 @@ async fn an_engineer_stores_the_file_that_each_cloud_gave_them() {
     assert_eq!(engineer.stored("vsphere", "password").await, format!(" {SECRET} \"pä$$\\word#; "));
     assert_eq!(engineer.stored("vsphere-workload", "username").await, "storage@vsphere.local");
     assert_eq!(engineer.stored("openstack", "cacert").await, ca.cert.pem());
-    assert_eq!(engineer.reads("credential list")["items"][1]["spec"]["azure"], json!({"subscriptionID": "paid"}));
+    assert_eq!(engineer.reads("credential list")["items"][1]["spec"]["azure"], json!({"subscriptionID": SUBSCRIPTION}));
+    let listed: Value = serde_saphyr::from_str(&engineer.runs("credential list -o yaml")).unwrap();
+    assert_eq!(listed["items"][5]["spec"]["description"], CONTROLS.concat());
     engineer.fails("credential list -A", "forbidden");
 
     for (name, _) in keys {
@@ -284,35 +290,39 @@ async fn a_grant_reaches_only_whom_it_names_and_an_engineers_own_wins() {
 #[tokio::test]
 async fn a_rotation_replaces_the_whole_account_and_minds_the_expiry_date() {
     let lab = Lab::shared().await;
-    let engineer = Person::engineer(&lab).await;
+    let (lead, name) = (Person::lead(&lab).await, &lab.hub.namespace);
+    let (hub, by_hand, workload) = (&lead.home, &format!("{name}-by-hand"), &format!("{name}-workload"));
     let temporary = json!({"AccessKeyID": "ASIA1", "SecretAccessKey": "old", "SessionToken": "old", "note": "kept"});
-    let spec = json!({"provider": "aws", "secretRef": {"name": "by-hand"}, "expiresAt": "2020-01-01T00:00:00Z"});
-    lab.hub.apply([named("Secret", "by-hand", json!({"stringData": temporary}))]).await;
-    lab.hub.apply([named("Credential", "aws", json!({"spec": spec}))]).await;
-    lab.hub.reason("Credential", "aws", "Expired").await;
+    let spec = json!({"provider": "aws", "secretRef": {"name": by_hand}, "expiresAt": "2020-01-01T00:00:00Z"});
+    hub.apply([named("Secret", by_hand, json!({"stringData": temporary}))]).await;
+    hub.apply([named("Credential", name, json!({"spec": spec}))]).await;
+    hub.reason("Credential", name, "Expired").await;
+    let rotate = |flags: &str| format!("credential rotate {name} {flags}");
 
-    engineer.fails("credential rotate aws --wait", "there is nothing to change");
-    engineer.fails("credential rotate aws --from-file key.csv", "it would stay Expired");
-    engineer.runs("credential rotate aws --from-file key.csv --no-expiry --dry-run");
-    assert_eq!(engineer.stored("by-hand", "SecretAccessKey").await, "old");
-    let rotated = engineer.runs("credential rotate aws --from-file key.csv --no-expiry --wait");
-    assert_contains(&rotated, "aws is Ready, with no expiry date.\nIt is at revision 2");
+    lead.fails(&rotate("--wait"), "there is nothing to change");
+    lead.fails(&rotate("--from-file key.csv"), "it would stay Expired");
+    lead.runs(&rotate("--from-file key.csv --no-expiry --dry-run"));
+    assert_eq!(lead.stored(by_hand, "SecretAccessKey").await, "old");
+    let rotated = lead.runs(&rotate("--from-file key.csv --no-expiry --wait"));
+    assert_contains(&rotated, "is Ready, with no expiry date.\nIt is at revision 2");
     assert_contains(&rotated, "The old password can go.");
-    assert_eq!(engineer.keys("by-hand").await, ["AccessKeyID", "SecretAccessKey", "note"]);
-    assert_contains(&engineer.runs("credential rotate aws --from-file key.csv --wait"), "material that it had already");
+    assert_eq!(lead.keys(by_hand).await, ["AccessKeyID", "SecretAccessKey", "note"]);
+    assert_contains(&lead.runs(&rotate("--from-file key.csv --wait")), "material that it had already");
 
-    engineer.save("narrow.csv", &format!("Access key ID,Secret access key\nAKIA2,{SECRET}\n"));
-    lab.hub.apply([named("Secret", "aws-workload", json!({}))]).await;
-    engineer.fails("credential rotate aws --from-file narrow.csv --workload-from-file key.csv", "exists already");
-    assert_eq!(engineer.stored("by-hand", "AccessKeyID").await, "AKIA1");
-    lab.hub.delete("Secret", "aws-workload").await;
-    engineer.runs("credential rotate aws --workload-from-file narrow.csv --expires-at 90d --wait");
-    assert_eq!(engineer.stored("aws-workload", "AccessKeyID").await, "AKIA2");
+    lead.save("narrow.csv", &format!("Access key ID,Secret access key\nAKIA2,{SECRET}\n"));
+    hub.apply([named("Secret", workload, json!({}))]).await;
+    lead.fails(&rotate("--from-file narrow.csv --workload-from-file key.csv"), "exists already");
+    assert_eq!(lead.stored(by_hand, "AccessKeyID").await, "AKIA1");
+    hub.delete("Secret", workload).await;
+    lead.runs(&rotate("--workload-from-file narrow.csv --expires-at 90d --wait"));
+    assert_eq!(lead.stored(workload, "AccessKeyID").await, "AKIA2");
+    hub.patch("Secret", workload, json!({"data": {"AccessKeyID": null}})).await;
+    hub.until("Credential", name, |credential| credential["status"]["state"] == "Invalid").await;
+    lead.fails(&rotate("--from-file key.csv --wait"), "lacks the key AccessKeyID");
 
-    let deleted = engineer.runs("credential delete aws --yes");
-    assert_contains(&deleted, "Deleted the Secret aws-workload.");
-    assert_contains(&deleted, "The Secret by-hand stays");
-    assert_eq!(lab.hub.list("Secret").await.len(), 1);
+    assert_contains(&lead.runs(&format!("credential delete {name} --yes")), &format!("The Secret {by_hand} stays"));
+    assert_eq!(hub.get("Secret", workload).await, Value::Null);
+    hub.delete("Secret", by_hand).await;
 }
 
 #[tokio::test]
@@ -377,9 +387,15 @@ async fn a_delete_asks_first_and_spares_secrets_that_are_not_its_alone() {
         let terminal = rustix::fs::open(ptsname(&keyboard, Vec::new()).unwrap(), flags, rustix::fs::Mode::empty());
         let mut keyboard = File::from(keyboard);
         writeln!(keyboard, "{line}").unwrap();
-        Person::outcome(engineer.command("credential delete first").stdin(terminal.unwrap()), succeeds).concat()
+        Person::outcome(
+            engineer.command("credential delete first").env("RUST_LOG", "info").stdin(terminal.unwrap()),
+            succeeds,
+        )
+        .concat()
     };
-    assert_contains(&answer("", false), "[y/N] error: nothing was changed");
+    let declined = answer("", false);
+    assert_contains(&declined, &format!("This will {action} in {}. Go ahead? [y/N] ", lab.hub.namespace));
+    assert_contains(&declined, "nothing was changed");
 
     let spec = json!({"provider": "vsphere", "secretRef": {"name": "first"}, "vsphere": {"server": "other"}});
     lab.hub.delete("Secret", "first-workload").await;
@@ -408,28 +424,37 @@ async fn the_audit_trail_tells_who_did_what_and_is_safe_to_show() {
         assert_eq!(writes, ["Create Secret", "Create Credential", "Delete Credential", "Delete Secret"]);
     }
 
-    // More than a page, from long ago.
-    let user = format!("=cmd|'/c,{namespace}'\u{1b}[2J");
-    let records = (0..520).map(|number| {
-        let spec = json!({
-            "time": format!("2001-02-03T04:05:06.{number:06}Z"), "user": user, "action": "Read", "outcome": "Refused",
-            "object": {"kind": "Secret", "namespace": namespace}, "message": format!("number\n{number}"),
-        });
-        named("CredentialAuditRecord", &format!("20010203-040506-{number:06}-{namespace}"), json!({"spec": spec}))
-    });
-    lab.hub.apply(records).await;
-    let old = format!("audit -n {namespace} --until 2001-02-03");
-    let items = lead.reads(&format!("audit --user {user}"))["items"].take();
-    let messages: Vec<_> = items.as_array().unwrap().iter().map(|record| text(&record["spec"]["message"])).collect();
-    assert_eq!(messages, (0..520).map(|number| format!("number\n{number}")).collect::<Vec<_>>());
-    let yaml = Person::outcome(&mut lead.command(&format!("{old} -o yaml")), true);
-    assert_eq!(serde_saphyr::from_str::<Value>(&yaml[0]).unwrap()["items"], items);
-    assert_eq!(Person::outcome(&mut lead.command(&format!("{old} -o wide")), true)[0].lines().count(), 521);
-    assert_contains(&lead.runs(&format!("audit -n {namespace} --until 2001-02-02")), "No audit record matches.");
-    let sheet = succeed(&mut lead.command(&format!("{old} --since 2001-02-03T04:05:06.000518Z -o csv")));
-    assert_eq!(sheet.matches(&format!("Z\",\"'{user}\",")).count(), 2, "{sheet}");
+    // More than a page of refusals, by someone whose name would run in a spreadsheet.
+    let user = format!("=cmd|'calc,{namespace}'");
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": ENGINEER});
+    let rights = json!({"roleRef": role, "subjects": [{"kind": "User", "name": user}]});
+    lab.hub.apply([named("RoleBinding", "formula", rights)]).await;
+    let formula = lab.sandbox.user(&user).await.within(namespace);
+    let names: Vec<String> = (0..520).rev().map(|number| format!("empty-{number}")).collect();
+    for name in &names {
+        let empty = named("Credential", name, json!({"spec": {"provider": "aws"}}));
+        eventually("a refusal", async || {
+            let refusal = formula.try_apply(&empty).await.unwrap_err();
+            refusal.contains("must name a Secret").then_some(()).ok_or(refusal)
+        })
+        .await;
+    }
+    let theirs = format!("audit --user {user}");
+    let items = lead.reads(&theirs)["items"].take();
+    let records = items.as_array().unwrap();
+    let mut objects: Vec<_> = records.iter().map(|record| text(&record["spec"]["object"]["name"])).collect();
+    objects.dedup();
+    assert_eq!(objects, names);
+    let (count, last) = (records.len(), text(&records.last().unwrap()["spec"]["time"]).to_owned());
+    let printed = |flags: &str| Person::outcome(&mut lead.command(&format!("{theirs} {flags}")), true)[0].clone();
+    assert_eq!(serde_saphyr::from_str::<Value>(&printed("-o yaml")).unwrap()["items"], items);
+    assert_eq!(printed("-o wide").lines().count(), count + 1);
+    assert_contains(&lead.runs(&format!("{theirs} --until 2001-02-03")), "No audit record matches.");
+    let sheet = succeed(&mut lead.command(&format!("{theirs} --since {last} --until {last} -o csv")));
+    assert_eq!(sheet.lines().count(), 2, "{sheet}");
+    assert_contains(&sheet, &format!("\n\"{last}\",\"'{user}\","));
 
-    let mut unread = lead.command(&format!("{old} -o json"));
+    let mut unread = lead.command(&format!("{theirs} -o json"));
     let mut unread = unread.env("RUST_LOG", "info").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(unread.stdout.take());
     let output = unread.wait_with_output().unwrap();

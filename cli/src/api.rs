@@ -78,7 +78,7 @@ impl<K: Kind> Pages<K> {
                 (Vec::new(), Some(token.context(status.message)?))
             }
             Err(error) if refusal_code(&error) == Some(404) => {
-                bail!("this cluster has no {}: it is not a hub of Nave, or an older one", K::plural(&()))
+                bail!("this cluster does not know the kind {}: it is not a hub of Nave, or an older one", K::kind(&()))
             }
             Err(error) => return Err(error.into()),
         };
@@ -93,6 +93,11 @@ pub async fn list<K: Kind>(api: &Api<K>, choice: ListParams) -> Result<Vec<K>> {
         all.extend(page);
     }
     Ok(all)
+}
+
+/// Chooses the objects of one name.
+pub fn named(name: &str) -> ListParams {
+    ListParams::default().fields(&format!("metadata.name={name}"))
 }
 
 /// None if the user may not list them.

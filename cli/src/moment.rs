@@ -51,7 +51,7 @@ pub fn describe(time: Timestamp, now: Timestamp) -> String {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
+        seconds => format!("{}d", (seconds + 43_200) / 86_400),
     };
     let date = time.strftime("%Y-%m-%d");
     if time > now { format!("{date} (in {distance})") } else { format!("{date} ({distance} ago)") }

@@ -59,7 +59,7 @@ pub async fn run(client: Client, namespace: Option<String>, arguments: Arguments
     let Arguments { mut credential, user, since, until, output, all_namespaces } = arguments;
     ensure!(since.zip(until).is_none_or(|(since, until)| since <= until), "--since is later than --until");
     if let Some(wanted) = credential.as_mut().filter(|wanted| wanted.is_in_any_namespace) {
-        let named = ListParams::default().fields(&format!("metadata.name={}", wanted.name));
+        let named = api::named(&wanted.name);
         let existing = api::list_if_allowed(&Api::<Credential>::all(client.clone()), named).await?;
         let own = existing.iter().flatten().filter(|credential| !credential.spec.is_granted_copy());
         wanted.namespaces.extend(own.filter_map(Credential::namespace));

@@ -144,7 +144,8 @@ fn describe(namespace: &str, arguments: &Arguments) -> Result<(CredentialSpec, A
 
 /// The sign of a grant that has this name. Anything else of that name is in the way.
 async fn granted_copy(credentials: &Api<Credential>, name: &str) -> Result<Option<Credential>> {
-    let existing = credentials.get_opt(name).await?;
+    // Unlike a get, a list tells a free name from a cluster that is no hub, and must be sent no Secret.
+    let existing = api::list(credentials, api::named(name)).await?.pop();
     ensure!(
         existing.as_ref().is_none_or(|existing| existing.spec.is_granted_copy()),
         "the credential {name} exists already: `nave credential rotate` replaces its material"

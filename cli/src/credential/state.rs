@@ -3,7 +3,8 @@
 use k8s_openapi::jiff::Timestamp;
 use nave_crds::{
     Credential,
-    credential::{CredentialState, CredentialStatus},
+    cluster::CloudState,
+    credential::{CredentialState, CredentialStatus, Holder},
 };
 
 use super::secrets::Written;
@@ -55,13 +56,21 @@ pub fn summary(status: &CredentialStatus) -> String {
     }
 }
 
-/// `3 clusters: east (Delivering), west (Refused) and 1 more`, or None once the old password can go.
+/// `3 clusters: east (at revision 1), west (at revision 1) and 1 more`, or None once the old password can go.
 pub fn behind(status: &CredentialStatus) -> Option<String> {
     let number = status.clusters_behind.filter(|number| *number > 0)?;
     let first = status.clusters.iter().take(usize::try_from(number).unwrap_or_default());
-    let names: Vec<String> = first.map(|holder| format!("{} ({:?})", holder.name, holder.state)).collect();
+    let names: Vec<String> = first.map(lag).collect();
     let more = Some(number - names.len() as i64).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
     Some(format!("{}: {}{}", count(number, "cluster"), names.join(", "), more.unwrap_or_default()))
+}
+
+fn lag(Holder { name, state, revision }: &Holder) -> String {
+    let revision = revision.map_or("nothing confirmed".into(), |revision| format!("at revision {revision}"));
+    match state {
+        CloudState::Refused => format!("{name} ({revision}, Refused)"),
+        _ => format!("{name} ({revision})"),
+    }
 }
 
 #[cfg(test)]
@@ -89,11 +98,12 @@ mod tests {
 
     #[test]
     fn only_the_clusters_that_are_behind_are_named() {
-        let clusters = json!([{"name": "east", "state": "Delivering"}, {"name": "west", "state": "Delivered"}]);
+        let clusters =
+            json!([{"name": "east", "state": "Delivered", "revision": 1}, {"name": "west", "state": "Refused"}]);
         let text =
             |number: i64| behind(&credential(json!({"clustersBehind": number, "clusters": clusters})).status.unwrap());
         assert_eq!(text(0), None);
-        assert_eq!(text(1).unwrap(), "1 cluster: east (Delivering)");
-        assert_eq!(text(5).unwrap(), "5 clusters: east (Delivering), west (Delivered) and 3 more");
+        assert_eq!(text(1).unwrap(), "1 cluster: east (at revision 1)");
+        assert_eq!(text(5).unwrap(), "5 clusters: east (at revision 1), west (nothing confirmed, Refused) and 3 more");
     }
 }

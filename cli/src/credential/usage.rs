@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Api, Client, ResourceExt};
 use nave_crds::{
     AccessGrant, Credential, WorkloadCluster,
     cluster::{CloudState, Held},
@@ -65,7 +65,7 @@ pub async fn run(client: Client, Arguments { name, output }: Arguments) -> Resul
 
     let mut through = BTreeSet::from([namespace.clone()]);
     if namespace == LEADS_NAMESPACE {
-        let named = ListParams::default().fields(&format!("metadata.name={name}"));
+        let named = api::named(&name);
         let all = api::list_if_allowed(&Api::<Credential>::all(client.clone()), named).await?;
         through.extend(
             all.iter().flatten().filter(|other| other.spec.is_granted_copy()).filter_map(Credential::namespace),

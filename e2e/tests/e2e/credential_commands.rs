@@ -221,6 +221,8 @@ async fn a_create_that_fails_overwrites_nothing_and_leaves_nothing() {
     engineer.fails("credential create third --server vcenter --username a", "there is no terminal");
     engineer.fails("credential create third --identity AWSClusterRoleIdentity/prod", "nave-system");
     engineer.fails("credential create third --from-file key.csv -n nave-system", "forbidden");
+    let mut elsewhere = lab.nave(&["--context", "east", "credential", "create", "third", "--from-file", "key.csv"]);
+    assert_contains(&Person::outcome(elsewhere.current_dir(&lead.folder), false)[1], "it is not a hub of Nave");
     lead.fails("credential create nave-third --from-file key.csv", "nave-");
     let manifest =
         engineer.reads(&format!("credential create third {VCENTER} {STORAGE} --expires-at 2099-01-02 --dry-run"));
@@ -370,6 +372,21 @@ async fn a_lead_learns_when_the_old_password_can_go() {
     lead.runs(&format!("credential grant {name} --to-namespace {name} --withdraw"));
     lead.runs(&format!("credential delete {name} --yes"));
     assert_eq!(lead.home.get("Secret", &format!("{name}-workload")).await, Value::Null);
+}
+
+#[tokio::test]
+async fn an_engineer_sees_who_holds_their_credential_without_the_right_to_list_clusters() {
+    let lab = Lab::shared().await;
+    let (engineer, name) = (Person::engineer(&lab).await, &lab.hub.namespace);
+    engineer.runs("credential create aws --from-file key.csv");
+    assert_contains(&engineer.runs("credential usage aws"), "No cluster uses it.");
+    let spec = json!({"region": name, "cloud": {"credential": {"namespace": name, "name": "aws"}}});
+    lab.hub.apply([named("WorkloadCluster", name, json!({"spec": spec}))]).await;
+    lab.hub.until("Credential", "aws", |credential| credential["status"]["clusterCount"] == 1).await;
+    assert_eq!(row(&engineer.runs("credential usage aws"), name), [name, "Delivering", "-"]);
+    assert_eq!(engineer.reads("credential usage aws")["grants"], Value::Null);
+    lab.hub.delete("WorkloadCluster", name).await;
+    lab.hub.gone("WorkloadCluster", name).await;
 }
 
 #[tokio::test]

@@ -13,12 +13,13 @@ use kube::{
     api::{DynamicObject, WatchEvent},
 };
 use nave_common::console::{self, dial};
-use nave_e2e::{Kube, Sandbox, echo, manifests};
+use nave_e2e::{
+    Kube, Sandbox, echo, manifests,
+    timing::{HEADER, Samples, WARM_UP, row},
+};
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
 
-/// Samples that are taken first and thrown away. A new CRD makes the API server slow for its first seconds.
-const WARM_UP: usize = 10;
 /// Keystrokes for each opening of a console.
 const KEYSTROKES: usize = 100;
 
@@ -38,30 +39,10 @@ struct Arguments {
     bench: bool,
 }
 
-#[derive(Default)]
-struct Samples(Vec<Duration>);
-
-impl Samples {
-    fn microseconds(&self, percentile: usize) -> f64 {
-        let mut sorted = self.0.clone();
-        sorted.sort_unstable();
-        sorted[(sorted.len() - 1) * percentile / 100].as_secs_f64() * 1e6
-    }
-}
-
-fn row(measure: &str, direct: &Samples, nave: &Samples) {
-    let [direct_50, direct_99, nave_50, nave_99] =
-        [(direct, 50), (direct, 99), (nave, 50), (nave, 99)].map(|(samples, at)| samples.microseconds(at));
-    let (added, ratio) = (nave_50 - direct_50, nave_50 / direct_50);
-    println!("| {measure} | {direct_50:.0} / {direct_99:.0} | {nave_50:.0} / {nave_99:.0} | {added:.0} | {ratio:.2} |");
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let Arguments { samples, burst, mebibytes, .. } = Arguments::parse();
-    println!(
-        "| Measure (µs) | Direct p50 / p99 | Nave p50 / p99 | Added at p50 | Ratio at p50 |\n|---|---|---|---|---|"
-    );
+    println!("{HEADER}");
     let mut others = String::from("\n| Measure | Direct | Nave | Ratio |\n|---|---|---|---|\n");
     let mut other = |measure: String, [direct, nave]: [f64; 2]| {
         others += &format!("| {measure} | {direct:.1} | {nave:.1} | {:.2} |\n", nave / direct);

@@ -38,6 +38,7 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("Namespace", "v1", "namespaces", false),
     ("Secret", "v1", "secrets", true),
     ("ConfigMap", "v1", "configmaps", true),
+    ("ServiceAccount", "v1", "serviceaccounts", true),
     ("Lease", "coordination.k8s.io/v1", "leases", true),
     ("Event", "v1", "events", true),
     ("ResourceQuota", "v1", "resourcequotas", true),

@@ -7,6 +7,7 @@ pub mod manifests;
 mod middlebox;
 mod process;
 mod sandbox;
+pub mod timing;
 
 use std::time::{Duration, Instant};
 

@@ -1,9 +1,10 @@
-//! Nave's hub: the controller and the gateway. They share names and keys, and nothing else.
+//! Nave's hub: the controller and the gateway. They share names, keys and one refusal, and nothing else.
 
 mod controller;
 mod gateway;
 mod key;
 mod names;
+mod refusals;
 
 use nave_common::client::Target;
 

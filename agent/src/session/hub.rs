@@ -28,12 +28,16 @@ pub struct Controller {
 }
 
 pub async fn dial(agent: &Agent, gateway: &Address, tls: &Arc<ClientConfig>) -> Result<Acceptor> {
-    agent.dialer.dial(gateway, tls).await.map_err(|error| match tls::is_other_ca(&error) {
+    agent.dialer.dial(gateway, tls).await.map_err(|error| unreachable(gateway, error))
+}
+
+pub fn unreachable(gateway: &Address, error: std::io::Error) -> anyhow::Error {
+    match tls::is_other_ca(&error) {
         true => anyhow!(Rejected(format!(
             "the hub at {gateway} has another CA than the join token pins: get a new token from that hub"
         ))),
         false => anyhow!(error).context(format!("cannot reach the gateway at {gateway}")),
-    })
+    }
 }
 
 pub async fn purpose(stream: &mut Stream) -> Result<Purpose> {

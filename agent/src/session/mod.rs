@@ -113,9 +113,10 @@ async fn replacement(agent: &Arc<Agent>, way: Way, backoff: &mut Backoff) -> Lin
 
 async fn dial(agent: &Agent, way: Way) -> Result<Acceptor> {
     let (gateway, tls) = (agent.identities.gateway()?, agent.identities.current()?.tls(tls::GATEWAY)?);
-    match way {
-        Way::OnlyQuic => Ok(agent.dialer.dial_quic(&gateway, &tls).await?),
-        Way::NotQuic if agent.dialer.may_use_tcp() => Ok(agent.dialer.dial_tcp(&gateway, &tls).await?),
-        Way::Any | Way::NotQuic => hub::dial(agent, &gateway, &tls).await,
-    }
+    let dialled = match way {
+        Way::OnlyQuic => agent.dialer.dial_quic(&gateway, &tls).await,
+        Way::NotQuic if agent.dialer.may_use_tcp() => agent.dialer.dial_tcp(&gateway, &tls).await,
+        Way::Any | Way::NotQuic => agent.dialer.dial(&gateway, &tls).await,
+    };
+    dialled.map_err(|error| hub::unreachable(&gateway, error))
 }

@@ -109,11 +109,7 @@ impl Port {
             revoked: Default::default(),
             rerouted: Default::default(),
         });
-        let unregistered = || {
-            format!(
-                "its key is not the one registered for cluster {name}: it was revoked or replaced, and needs a new join token"
-            )
-        };
+        let unregistered = || crate::refusals::unregistered_key(&name);
         let mut attached = self.gateway.routes.attach(&name, &link);
         if matches!(attached, Err(Unattached::Unregistered)) {
             // A revoked certificate stays valid for a while, and must not buy requests to the API server.

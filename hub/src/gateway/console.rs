@@ -81,7 +81,8 @@ impl Visit {
         let _place = gateway.places.take(&user.name, &placement.cluster)?;
         let visit =
             Self { gateway: gateway.clone(), user, key, subresource, placement, route, began: Instant::now(), _place };
-        let (stream, answer) = visit.ask(wanted, OPEN_DEADLINE).await?;
+        let (stream, answer) =
+            visit.ask(wanted, OPEN_DEADLINE).await.ok_or_else(|| away(&visit.placement.cluster))??;
         tracing::info!(user = ?visit.user.name, "opened the {subresource} of {}", visit.key);
 
         let Some((response, socket)) = upgrade else { return Ok(visit.serve_log(stream)) };
@@ -94,19 +95,20 @@ impl Visit {
         Ok(whole(response))
     }
 
-    async fn ask(&self, wanted: Wanted, deadline: Duration) -> Result<(Stream, ConsoleAnswer), Refusal> {
+    /// None when the agent does not answer.
+    async fn ask(&self, wanted: Wanted, deadline: Duration) -> Option<Result<(Stream, ConsoleAnswer), Refusal>> {
         let Placement { cluster, incarnation } = &self.placement;
         let request = Console { key: self.key.to_string(), incarnation: incarnation.clone(), kind: Some(wanted) };
         let asking = async {
             let mut stream = peers::open(&self.gateway, &self.route, cluster, Purpose::Console(request)).await?;
             frame::read::<ConsoleAnswer>(&mut stream).await.map(|answer| (stream, answer))
         };
-        let Ok(Ok((stream, answer))) = timeout(deadline, asking).await else { return Err(away(cluster)) };
-        match u16::try_from(answer.code).ok().and_then(|code| StatusCode::from_u16(code).ok()) {
+        let (stream, answer) = timeout(deadline, asking).await.ok()?.ok()?;
+        Some(match u16::try_from(answer.code).ok().and_then(|code| StatusCode::from_u16(code).ok()) {
             Some(StatusCode::OK) => Ok((stream, answer)),
             Some(code) if code.is_client_error() || code.is_server_error() => Err(Refusal::new(code, answer.message)),
             _ => Err(Refusal::unavailable(answer.message)),
-        }
+        })
     }
 
     async fn relay(self, socket: Socket, stream: Stream, instance_uid: String) {
@@ -128,12 +130,12 @@ impl Visit {
     async fn explain(&self, instance_uid: String) -> Ending {
         let cluster = &self.placement.cluster;
         match self.ask(Wanted::Ended(Ended { instance_uid }), EXPLANATION_DEADLINE).await {
-            Ok((_, answer)) => (NORMAL, answer.message),
-            Err(refusal) if refusal.message != away(cluster).message => (NORMAL, refusal.message),
-            Err(_) if self.gateway.routes.is_registered(cluster) => {
+            Some(Ok((_, answer))) => (NORMAL, answer.message),
+            Some(Err(refusal)) => (NORMAL, refusal.message),
+            None if self.gateway.routes.is_registered(cluster) => {
                 (TRY_AGAIN, format!("the link to cluster {cluster} has ended: open the console again"))
             }
-            Err(_) => self.revocation(),
+            None => self.revocation(),
         }
     }
 

@@ -20,9 +20,7 @@ pub fn admit(
     let name = &request.cluster;
     let renew = format!("get a new one with `nave cluster token {name}`");
     let wrong = || match request.secret.is_empty() {
-        true => format!(
-            "its key is not the one registered for cluster {name}: it was revoked or replaced, and needs a new join token"
-        ),
+        true => crate::refusals::unregistered_key(name),
         false => format!("the join token is wrong, or was replaced: {renew}"),
     };
     let spec = spec.ok_or_else(wrong)?;

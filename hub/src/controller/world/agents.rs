@@ -80,9 +80,7 @@ impl World {
     fn admit(&mut self, cluster: &str, key_sha256: &str, hello: &Hello) -> Result<&mut Channel, String> {
         let spec = self.cluster_object(cluster).map(|cluster| &cluster.spec);
         let Some(spec) = spec.filter(|spec| spec.registered_key() == Some(key_sha256)) else {
-            return Err(format!(
-                "its key is not the one registered for cluster {cluster}: it was revoked or replaced, and needs a new join token"
-            ));
+            return Err(crate::refusals::unregistered_key(cluster));
         };
         if spec.identity.as_ref().map(|it| &it.cluster_uid) != hello.presence.as_ref().map(|it| &it.cluster_uid) {
             return Err(format!("the identity of cluster {cluster} was copied to another Kubernetes cluster"));

@@ -33,6 +33,9 @@ pub enum Command {
     /// Play KubeVirt, CDI and OVN-Kubernetes for one cluster
     #[command(hide = true)]
     StandIns(Box<standins::Args>),
+    /// Play HyperShift, Flux and Cluster API on the hub
+    #[command(hide = true)]
+    HubStandIns(Location),
     /// Play a load balancer in front of the gateways
     #[command(hide = true)]
     Balancer(Location),
@@ -96,6 +99,7 @@ pub async fn run(command: Command) -> Result<()> {
         }
         Command::Down(location) => take_down(&location.layout()?).await?,
         Command::StandIns(args) => standins::run(*args).await?,
+        Command::HubStandIns(location) => standins::hub::run(Sandbox::open(&location.layout()?)?).await?,
         Command::Balancer(location) => balancer::run(&location.layout()?.settings()?.ports).await?,
     }
     Ok(())

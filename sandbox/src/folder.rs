@@ -57,6 +57,7 @@ impl Folder {
         for dir in [layout.bin(), layout.logs(), layout.run(), layout.state(), layout.guests()] {
             create_private_dir(&dir)?;
         }
+        remove(&layout.all_ordered_logs())?;
         Part::all().into_iter().try_for_each(|part| remove(&layout.log(part)))
     }
 

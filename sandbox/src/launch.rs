@@ -61,6 +61,7 @@ pub fn command(part: Part, nave: &Path, layout: &Layout, settings: &Settings) ->
             .flag("peer-advertise", loopback(ports.gateways[index].peer))
             .flag("health-listen", loopback(ports.gateways[index].health)),
         Part::Balancer => Line::new(nave, &["sandbox", "balancer"]).flag("dir", layout.dir()),
+        Part::StandIns(Cluster::Hub) => Line::new(nave, &["sandbox", "hub-stand-ins"]).flag("dir", layout.dir()),
         Part::StandIns(cluster) => stand_ins(cluster, nave, layout, settings),
         Part::Agent(cluster) => Line::new(nave, &["agent"])
             .flag("kubeconfig", layout.part_kubeconfig(part))

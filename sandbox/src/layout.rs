@@ -51,6 +51,20 @@ impl Layout {
         self.logs().join(format!("{part}.log"))
     }
 
+    /// The folder with `etcd.log`, `apiserver.log` and `agent.log` of a HostedCluster or a Cluster of Cluster API.
+    pub fn ordered_logs(&self, namespace: &str, name: &str) -> PathBuf {
+        self.all_ordered_logs().join(namespace).join(name)
+    }
+
+    pub(crate) fn all_ordered_logs(&self) -> PathBuf {
+        self.logs().join("ordered")
+    }
+
+    /// Holds a folder for each running HostedCluster or Cluster of Cluster API, named by its UID.
+    pub fn ordered(&self) -> PathBuf {
+        self.state().join("ordered")
+    }
+
     /// Holds the part's process id and nothing else.
     pub fn pid_file(&self, part: impl Display) -> PathBuf {
         self.run().join(format!("{part}.pid"))

@@ -9,6 +9,8 @@ pub enum Cluster {
     Hub,
     East,
     West,
+    /// The only cluster in the folder of one that the hub's stand-ins started.
+    Ordered,
 }
 
 impl Cluster {
@@ -21,6 +23,7 @@ impl Cluster {
             Self::Hub => "hub",
             Self::East => "east",
             Self::West => "west",
+            Self::Ordered => "ordered",
         }
     }
 }
@@ -54,7 +57,7 @@ impl Part {
     pub(crate) fn with_gateways(gateways: usize) -> Vec<Self> {
         let control_plane = |cluster| [Self::Etcd(cluster), Self::ApiServer(cluster), Self::ControllerManager(cluster)];
         let mut parts = Vec::from(control_plane(Cluster::Hub));
-        parts.push(Self::Controller);
+        parts.extend([Self::StandIns(Cluster::Hub), Self::Controller]);
         parts.extend((0..gateways).map(Self::Gateway));
         parts.extend((gateways > 1).then_some(Self::Balancer));
         for cluster in Cluster::WORKLOAD {

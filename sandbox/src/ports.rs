@@ -60,7 +60,7 @@ pub struct FrontPorts {
     pub api: u16,
 }
 
-/// The hub has no stand-ins and no agent, and leaves their ports unused.
+/// The hub has no agent, its stand-ins serve only probes, and it leaves the other ports unused.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ClusterPorts {
     pub api: u16,
@@ -110,7 +110,8 @@ impl Ports {
     pub fn cluster(&self, cluster: Cluster) -> ClusterPorts {
         match cluster {
             Cluster::Hub => self.hub,
-            Cluster::East => self.east,
+            // An ordered cluster has a block to itself.
+            Cluster::East | Cluster::Ordered => self.east,
             Cluster::West => self.west,
         }
     }
@@ -140,6 +141,7 @@ impl Ports {
                 self.gateways.get(index).iter().flat_map(|it| [it.agent, it.api, it.peer, it.health]).collect()
             }
             Part::Balancer => self.balancer.iter().flat_map(|it| [it.agent, it.api, it.health]).collect(),
+            Part::StandIns(Cluster::Hub) => vec![self.hub.stand_ins_health],
             Part::StandIns(cluster) => {
                 let ports = self.cluster(cluster);
                 vec![ports.stand_ins, ports.kubelet, ports.stand_ins_health]
@@ -210,7 +212,7 @@ mod tests {
         let [one, two] = [1, 2].map(|gateways| Ports::after(LOWEST, gateways));
         assert_eq!([one.front().agent, one.front().api], one.of(Part::Gateway(0))[..2]);
         assert_eq!([two.front().agent, two.front().api], two.of(Part::Balancer)[..2]);
-        assert_eq!([one.parts().len(), two.parts().len()], [15, 17]);
+        assert_eq!([one.parts().len(), two.parts().len()], [16, 18]);
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub fn welcome(program: &str, layout: &Layout, is_default_dir: bool, options: Op
     };
     let mut lines = vec![
         "The sandbox is up: a hub and the clusters east and west, on real API servers.".to_owned(),
-        "KubeVirt, CDI and OVN-Kubernetes are stand-ins.".to_owned(),
+        "KubeVirt, CDI, OVN-Kubernetes, HyperShift, Flux and Cluster API are stand-ins.".to_owned(),
         guests.to_owned(),
     ];
     let mut suggest = |purpose: &str, commands: &[String]| {

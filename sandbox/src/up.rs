@@ -123,12 +123,17 @@ async fn start_control_plane(sandbox: &Sandbox, cluster: Cluster) -> Result<Admi
 }
 
 async fn start_hub(sandbox: &Sandbox) -> Result<Admin> {
-    let ports = &sandbox.settings.ports;
     let hub = start_control_plane(sandbox, Cluster::Hub).await?;
     standins::install::identities(&hub.client).await?;
+    try_join!(sandbox.start(Part::StandIns(Cluster::Hub)), start_nave(sandbox, &hub))?;
+    Ok(hub)
+}
+
+async fn start_nave(sandbox: &Sandbox, hub: &Admin) -> Result<()> {
+    let ports = &sandbox.settings.ports;
     hub.apply_all(&hub_objects(ports.controller.webhook)?).await?;
     let start = async |part, account| {
-        give_token(sandbox, &hub, part, HUB_NAMESPACE, account).await?;
+        give_token(sandbox, hub, part, HUB_NAMESPACE, account).await?;
         sandbox.start(part).await
     };
     start(Part::Controller, "nave-controller").await?;
@@ -140,8 +145,7 @@ async fn start_hub(sandbox: &Sandbox) -> Result<Admin> {
     gateway["spec"]["expose"] =
         json!({"type": "External", "host": "127.0.0.1", "port": ports.front().agent, "apiPort": ports.front().api});
     hub.apply(&gateway).await?;
-    hub.wait_for_condition(&gateway, "Ready").await?;
-    Ok(hub)
+    hub.wait_for_condition(&gateway, "Ready").await
 }
 
 async fn start_workload_cluster(sandbox: &Sandbox, cluster: Cluster) -> Result<Admin> {

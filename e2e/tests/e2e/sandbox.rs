@@ -33,7 +33,7 @@ async fn a_second_sandbox_runs_the_example_and_down_leaves_no_process() {
     assert_contains(&succeed(&mut sandbox.kubectl(&["get", "nave"])), "Running");
     assert_contains(&succeed(&mut sandbox.kubectl(&["--context", "east", "get", "vm", "-A"])), "web");
     let status = succeed(&mut sandbox.nave(&["sandbox", "status"]));
-    assert_eq!((status.matches(" ready").count(), processes_of(&sandbox).len()), (15, 15), "{status}");
+    assert_eq!((status.matches(" ready").count(), processes_of(&sandbox).len()), (16, 16), "{status}");
     assert!(!sandbox.nave(&["sandbox", "up"]).output().unwrap().status.success());
 
     sandbox.part("stop", "gateway-0");

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{self, Read, Seek, SeekFrom},
     os::unix::process::CommandExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Duration,
 };
@@ -127,9 +127,12 @@ pub async fn kill(layout: &Layout, part: Part) -> Result<()> {
 
 /// What a part last wrote, which is where programs say why they give up.
 pub fn last_words(layout: &Layout, part: Part) -> String {
-    let log = layout.log(part);
+    last_words_in(&layout.log(part))
+}
+
+pub fn last_words_in(log: &Path) -> String {
     let tail = || -> io::Result<Vec<u8>> {
-        let (mut file, mut tail) = (File::open(&log)?, Vec::new());
+        let (mut file, mut tail) = (File::open(log)?, Vec::new());
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LOG_TAIL_BYTES)))?;
         file.read_to_end(&mut tail)?;
         Ok(tail)

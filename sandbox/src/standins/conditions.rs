@@ -42,3 +42,26 @@ pub fn stamped(object: &Object, mut conditions: Vec<Value>, now: Timestamp) -> V
     }
     conditions.into()
 }
+
+pub fn unknown(kind: &str, reason: &str, message: &str) -> Value {
+    json!({"type": kind, "status": "Unknown", "reason": reason, "message": message})
+}
+
+/// True for the first reason, or false for the second, with the fault as its message.
+pub fn verdict(kind: &str, [good, bad]: [&str; 2], fault: Option<&str>) -> Value {
+    condition(kind, fault.is_none(), if fault.is_none() { good } else { bad }, fault.unwrap_or_default())
+}
+
+/// As [`stamped`], in the form of `metav1.Condition`: with a generation, and always a message.
+pub fn observed(object: &Object, mut conditions: Vec<Value>, now: Timestamp) -> Value {
+    for condition in &mut conditions {
+        condition["observedGeneration"] = object.metadata.generation.unwrap_or_default().into();
+        condition["message"] = text(&condition["message"]).into();
+    }
+    stamped(object, conditions, now)
+}
+
+/// Whether this condition was written for the object's present spec.
+pub fn is_current(object: &Object, kind: &str) -> bool {
+    find(object, kind)["observedGeneration"] == object.metadata.generation.unwrap_or_default()
+}

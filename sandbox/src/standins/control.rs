@@ -1,4 +1,4 @@
-//! The shell around the planners: watches in, writes and guests out.
+//! The shell around the planners: watches in, writes out.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -6,7 +6,6 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use nave_common::{
     client::{describe, dynamic, refusal_code},
@@ -15,51 +14,58 @@ use nave_common::{
     watch::{Change, Progress, Select, follow, version_of},
 };
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    cdi,
-    guest::Host,
-    kubevirt::{
-        vm,
-        vmi::{self, Power},
-    },
-    ovn::{attach, ipam::Ipam, network},
-    world::{Key, Kind, Object, World, is_deleting, uid_of},
+    workload::Workload,
+    world::{Key, Kind, Object, World, uid_of},
     write::{Verb, Write},
 };
 
 /// Enough to keep the API server busy while each turn waits for its own writes to show in the watches.
 const TURNS_AT_ONCE: usize = 16;
 
-pub struct Control {
-    pub client: Client,
-    pub state: Mutex<State>,
-    queue: Arc<Queue<Key>>,
-    progress: HashMap<Kind, Progress>,
-}
+/// The stand-ins of one cluster, with what they keep besides its objects.
+pub trait Cast: Send + 'static {
+    const KINDS: &[Kind];
 
-pub struct State {
-    pub world: World,
-    pub host: Host,
-    ipam: Ipam,
-    /// Why the API server last refused to create something for this object, which its status then tells.
-    refusals: HashMap<Key, String>,
-}
-
-impl Control {
-    pub fn new(client: Client, host: Host) -> Arc<Self> {
-        let state = State { world: World::default(), host, ipam: Ipam::default(), refusals: HashMap::new() };
-        let progress = Kind::ALL.into_iter().map(|kind| (kind, Progress::default())).collect();
-        Arc::new(Self { client, state: Mutex::new(state), queue: Arc::default(), progress })
+    /// Drops what no planner needs.
+    fn digest(object: Object) -> Object {
+        object
     }
 
-    /// Returns once every kind is listed, and what ran before this process did has its addresses and guests back.
+    fn world(&mut self) -> &mut World;
+
+    /// Brings back what ran before this process did.
+    fn resume(&mut self, queue: &Arc<Queue<Key>>);
+
+    /// The writes for a key, and when to plan again though nothing changes.
+    fn plan(&mut self, key: &Key, refusal: Option<&str>, queue: &Arc<Queue<Key>>) -> (Vec<Write>, Option<Duration>);
+
+    /// Ends what an object that is gone held, and says whether that made room.
+    fn release(&mut self, uid: &str) -> bool;
+}
+
+pub struct Control<C = Workload> {
+    pub client: Client,
+    pub state: Mutex<C>,
+    queue: Arc<Queue<Key>>,
+    progress: HashMap<Kind, Progress>,
+    /// Why the API server last refused to create something for this object, which its status then tells.
+    refusals: Mutex<HashMap<Key, String>>,
+}
+
+impl<C: Cast> Control<C> {
+    pub fn new(client: Client, cast: C) -> Arc<Self> {
+        let progress = C::KINDS.iter().map(|kind| (*kind, Progress::default())).collect();
+        Arc::new(Self { client, state: Mutex::new(cast), queue: Arc::default(), progress, refusals: Mutex::default() })
+    }
+
+    /// Returns once every kind is listed, and what ran before this process did is on its way back.
     pub async fn watch(self: &Arc<Self>, tasks: &mut Tasks) {
         let mut lists = Vec::new();
-        for kind in Kind::ALL {
+        for &kind in C::KINDS {
             let (listed, list) = oneshot::channel();
             lists.push(list);
             let (control, mut listed) = (self.clone(), Some(listed));
@@ -68,21 +74,10 @@ impl Control {
                 listed.take().map(|listed| listed.send(()));
             };
             let api = dynamic(&self.client, &kind.resource(), "");
-            tasks.spawn("a watch", follow(api, Select::All, without_secret_values, on_change));
+            tasks.spawn("a watch", follow(api, Select::All, C::digest, on_change));
         }
         futures::future::join_all(lists).await;
-
-        let State { world, host, ipam, .. } = &mut *self.state.lock();
-        attach::restore(world, ipam);
-        for (key, vmi) in world.of_kind(Kind::Vmi).filter(|(_, vmi)| vmi::phase(vmi) == "Running" && !is_deleting(vmi))
-        {
-            host.boot(uid_of(vmi), vmi::quirk(&world.view(Timestamp::now()), vmi), self.waker(key));
-        }
-    }
-
-    fn waker(&self, key: &Key) -> impl Fn() + Send + Sync + use<> {
-        let (queue, key) = (self.queue.clone(), key.clone());
-        move || queue.mark([key.clone()])
+        self.state.lock().resume(&self.queue);
     }
 
     fn observe(&self, kind: Kind, change: Change<Object>) {
@@ -95,16 +90,16 @@ impl Control {
             Change::Deleted(object) => (Vec::new(), vec![Key::of(kind, &object)], version_of(&object)),
             Change::Listed(objects) => {
                 let listed: HashSet<_> = objects.iter().map(|object| Key::of(kind, object)).collect();
-                let absent = state.world.of_kind(kind).map(|(key, _)| key).filter(|key| !listed.contains(key));
+                let absent = state.world().of_kind(kind).map(|(key, _)| key).filter(|key| !listed.contains(key));
                 let version = objects.iter().map(version_of).max().unwrap_or(0);
                 (objects, absent.cloned().collect(), version)
             }
         };
         for key in absent {
-            self.queue.mark(state.replace(key, None));
+            self.queue.mark(replace(state, key, None));
         }
         for object in present {
-            self.queue.mark(state.replace(Key::of(kind, &object), Some(object)));
+            self.queue.mark(replace(state, Key::of(kind, &object), Some(object)));
         }
         self.progress[&kind].advance(version);
     }
@@ -114,7 +109,8 @@ impl Control {
     }
 
     async fn turn(self: Arc<Self>, key: Key) -> Next {
-        let (writes, wake) = self.plan(&key);
+        let refusal = self.refusals.lock().get(&key).cloned();
+        let (writes, wake) = self.state.lock().plan(&key, refusal.as_deref(), &self.queue);
         let mut next = wake.map_or(Next::Idle, Next::After);
         let mut written = Vec::new();
         for write in writes {
@@ -128,44 +124,12 @@ impl Control {
             }
         }
         if next != Next::Retry {
-            self.state.lock().refusals.remove(&key);
+            self.refusals.lock().remove(&key);
         }
         for (kind, version) in written {
             self.progress[&kind].reach(version).await;
         }
         next
-    }
-
-    fn plan(&self, key: &Key) -> (Vec<Write>, Option<Duration>) {
-        let State { world, host, ipam, refusals } = &mut *self.state.lock();
-        let view = world.view(Timestamp::now());
-        let refusal = refusals.get(key).map(String::as_str);
-        let mut wake = None;
-        let writes = match (key.kind, world.objects.get(key)) {
-            (Kind::Vm, Some(vm)) => {
-                let plan = vm::plan(&view, vm, refusal);
-                wake = plan.wake;
-                plan.writes
-            }
-            (Kind::Vmi, Some(vmi)) => {
-                let quirk = vmi::quirk(&view, vmi);
-                let (writes, power) = vmi::plan(&view, vmi, host.guest(uid_of(vmi), quirk), ipam, refusal);
-                // Under the same lock as the plan, so that two VMIs cannot take the last room for a guest.
-                match power {
-                    Power::On => host.boot(uid_of(vmi), quirk, self.waker(key)),
-                    Power::Off if host.stop(uid_of(vmi)) => self.queue.mark(world.readers_of(&Key::vacancy())),
-                    Power::Off | Power::Unchanged => {}
-                }
-                writes
-            }
-            (Kind::DataVolume, Some(volume)) => cdi::import::plan(&view, volume, refusal),
-            (Kind::Network, Some(network)) => network::plan(&view, network).into_iter().collect(),
-            (Kind::IpamClaim, Some(claim)) => attach::plan_claim(&view, claim).into_iter().collect(),
-            _ => Vec::new(),
-        };
-        let reads = view.into_reads();
-        world.record(key, reads);
-        (writes, wake)
     }
 
     fn note_failure(&self, key: &Key, write: &Write, error: &kube::Error) {
@@ -175,41 +139,31 @@ impl Control {
             let Key { kind, namespace, name } = &write.key;
             tracing::warn!("a stand-in cannot write {} {namespace}/{name}: {cause}", kind.resource().kind);
         }
-        if write.verb == Verb::Create && matches!(code, Some(400 | 403 | 422)) {
-            self.state.lock().refusals.insert(key.clone(), cause);
+        if (write.verb == Verb::Create || write.user.is_some()) && matches!(code, Some(400 | 403 | 422)) {
+            self.refusals.lock().insert(key.clone(), cause);
         }
-    }
-
-    pub async fn stop_guests(&self) {
-        let stopped = self.state.lock().host.stop_all();
-        stopped.await;
     }
 }
 
-impl State {
-    /// Stores or forgets an object, and gives the keys to plan again.
-    fn replace(&mut self, key: Key, object: Option<Object>) -> Vec<Key> {
-        let mut stale = self.world.readers_of(&key);
-        let successor = object.as_ref().map(|object| uid_of(object).to_owned());
-        let earlier = match object {
-            Some(object) => self.world.objects.insert(key.clone(), object),
-            None => self.world.objects.remove(&key),
-        };
-        if let Some(gone) = earlier.as_ref().map(uid_of).filter(|uid| Some(*uid) != successor.as_deref())
-            && self.host.forget(gone) | self.ipam.release(gone)
-        {
-            stale.extend(self.world.readers_of(&Key::vacancy()));
-        }
-        stale.push(key);
-        stale
+/// Stores or forgets an object, and gives the keys to plan again.
+fn replace(cast: &mut impl Cast, key: Key, object: Option<Object>) -> Vec<Key> {
+    let world = cast.world();
+    let mut stale = world.readers_of(&key);
+    let successor = object.as_ref().map(|object| uid_of(object).to_owned());
+    let earlier = match object {
+        Some(object) => world.objects.insert(key.clone(), object),
+        None => world.objects.remove(&key),
+    };
+    if let Some(gone) = earlier.as_ref().map(uid_of).filter(|uid| Some(*uid) != successor.as_deref())
+        && cast.release(gone)
+    {
+        stale.extend(cast.world().readers_of(&Key::vacancy()));
     }
+    stale.push(key);
+    stale
 }
 
-/// Only a Secret's keys matter here.
-fn without_secret_values(mut object: Object) -> Object {
-    if let Some(Value::Object(data)) = object.data.get_mut("data") {
-        data.values_mut().for_each(|value| *value = Value::Bool(true));
-        object.metadata.annotations = None;
-    }
-    object
+pub fn waker(queue: &Arc<Queue<Key>>, key: &Key) -> impl Fn() + Send + Sync + use<> {
+    let (queue, key) = (queue.clone(), key.clone());
+    move || queue.mark([key.clone()])
 }

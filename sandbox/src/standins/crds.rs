@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::json::text;
 
 pub const WORKLOAD: &str = include_str!("../../crds/stand-ins.yaml");
+pub const HUB: &str = include_str!("../../crds/hub-stand-ins.yaml");
 pub const IDENTITIES: &str = include_str!("../../crds/identities.yaml");
 const VARIABLE: &str = "NAVE_SANDBOX_CRDS";
 

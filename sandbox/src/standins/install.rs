@@ -1,4 +1,4 @@
-//! Makes an empty cluster look like one with KubeVirt, CDI and OVN-Kubernetes. Every step can be repeated.
+//! Makes an empty cluster look like one with the projects that the stand-ins play. Every step can be repeated.
 
 use std::time::Duration;
 
@@ -55,6 +55,15 @@ pub async fn identities(client: &Client) -> Result<()> {
         apply(client, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
     }
     kinds(client, crds::IDENTITIES).await
+}
+
+/// The hub's other kinds, and the identity that the AWS provider makes for itself.
+pub async fn hub(client: &Client) -> Result<()> {
+    let own = json!({
+        "apiVersion": Kind::AwsControllerIdentity.resource().api_version, "kind": "AWSClusterControllerIdentity",
+        "metadata": {"name": "default"}, "spec": {"allowedNamespaces": {}},
+    });
+    tokio::try_join!(kinds(client, crds::HUB), apply(client, &own)).map(drop)
 }
 
 async fn kinds(client: &Client, minimal: &str) -> Result<()> {
@@ -163,7 +172,7 @@ fn locate<'a>(client: &Client, object: &'a Value) -> (Api<Object>, &'a str) {
     let api_version = text(&object["apiVersion"]);
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     // The plural of a kind that is played cannot always be guessed.
-    let played = Kind::ALL.into_iter().map(Kind::resource).find(|played| object["kind"] == played.kind);
+    let played = Kind::WORKLOAD.into_iter().map(Kind::resource).find(|played| object["kind"] == played.kind);
     let resource =
         played.unwrap_or_else(|| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text(&object["kind"]))));
     (dynamic(client, &resource, text(&object["metadata"]["namespace"])), text(&object["metadata"]["name"]))

@@ -1,4 +1,4 @@
-//! Stand-ins for KubeVirt, CDI and OVN-Kubernetes: one process per workload cluster.
+//! Stand-ins for KubeVirt, CDI and OVN-Kubernetes: one process per workload cluster. Those of the hub are in `hub`.
 //!
 //! Watches fill the `world`. The planners in `kubevirt`, `cdi` and `ovn` read it and return the writes that the real
 //! controllers would make, and `control` carries them out. `api` serves webhooks, consoles and logs.
@@ -9,6 +9,7 @@ mod conditions;
 mod control;
 mod crds;
 mod guest;
+pub(crate) mod hub;
 pub(crate) mod install;
 mod json;
 mod kubevirt;
@@ -16,6 +17,7 @@ mod ovn;
 mod quantity;
 #[cfg(test)]
 mod tests;
+mod workload;
 mod world;
 mod write;
 
@@ -32,8 +34,8 @@ use nave_common::{
 };
 use serde::{Deserialize, Serialize};
 
-use self::control::Control;
 pub use self::guest::qemu_installed;
+use self::{control::Control, workload::Workload};
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct Args {
@@ -97,7 +99,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut tasks = Tasks::default();
     let readiness = Readiness::default();
     tasks.spawn("health probes", readiness.clone().serve(listen(args.health_listen, "health probes").await?));
-    let control = Control::new(client.clone(), guest::Host::new(args.guests, args.state_dir));
+    let control = Control::new(client.clone(), Workload::new(guest::Host::new(args.guests, args.state_dir)));
 
     let serve = async {
         install::cluster(&client, &args.cluster, args.kubelet_port).await?;
@@ -112,6 +114,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     let outcome = shutdown.run_until_cancelled(serve).await.filter(|_| !shutdown.is_cancelled());
     drop(tasks);
-    control.stop_guests().await;
+    let stopped = control.state.lock().host.stop_all();
+    stopped.await;
     outcome.unwrap_or(Ok(()))
 }

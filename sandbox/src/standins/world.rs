@@ -10,6 +10,12 @@ use kube::{ResourceExt, api::ApiResource};
 
 pub type Object = kube::api::DynamicObject;
 
+const HYPERSHIFT: &str = "hypershift.openshift.io/v1beta1";
+const CLUSTER_API: &str = "cluster.x-k8s.io/v1beta2";
+const INFRA_ALPHA: &str = "infrastructure.cluster.x-k8s.io/v1alpha1";
+const INFRA_BETA_1: &str = "infrastructure.cluster.x-k8s.io/v1beta1";
+const INFRA_BETA_2: &str = "infrastructure.cluster.x-k8s.io/v1beta2";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Vm,
@@ -25,10 +31,31 @@ pub enum Kind {
     Secret,
     VolumeClaim,
     StorageClass,
+    HostedCluster,
+    NodePool,
+    HelmRelease,
+    Cluster,
+    MachineDeployment,
+    ControlPlane,
+    AwsCluster,
+    AzureCluster,
+    GcpCluster,
+    KubevirtCluster,
+    OpenStackCluster,
+    VSphereCluster,
+    VSphereMachineTemplate,
+    AwsControllerIdentity,
+    AwsRoleIdentity,
+    AwsStaticIdentity,
+    AzureIdentity,
+    OpenStackIdentity,
+    VSphereIdentity,
+    ServiceAccount,
+    Deployment,
 }
 
 impl Kind {
-    pub const ALL: [Self; 13] = [
+    pub const WORKLOAD: [Self; 13] = [
         Self::Vm,
         Self::Vmi,
         Self::KubeVirt,
@@ -42,6 +69,31 @@ impl Kind {
         Self::Secret,
         Self::VolumeClaim,
         Self::StorageClass,
+    ];
+
+    pub const HUB: [Self; 22] = [
+        Self::HostedCluster,
+        Self::NodePool,
+        Self::HelmRelease,
+        Self::Cluster,
+        Self::MachineDeployment,
+        Self::ControlPlane,
+        Self::AwsCluster,
+        Self::AzureCluster,
+        Self::GcpCluster,
+        Self::KubevirtCluster,
+        Self::OpenStackCluster,
+        Self::VSphereCluster,
+        Self::VSphereMachineTemplate,
+        Self::AwsControllerIdentity,
+        Self::AwsRoleIdentity,
+        Self::AwsStaticIdentity,
+        Self::AzureIdentity,
+        Self::OpenStackIdentity,
+        Self::VSphereIdentity,
+        Self::ServiceAccount,
+        Self::Namespace,
+        Self::Secret,
     ];
 
     pub fn resource(self) -> ApiResource {
@@ -59,6 +111,29 @@ impl Kind {
             Self::Secret => ("v1", "Secret", "secrets"),
             Self::VolumeClaim => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
             Self::StorageClass => ("storage.k8s.io/v1", "StorageClass", "storageclasses"),
+            Self::HostedCluster => (HYPERSHIFT, "HostedCluster", "hostedclusters"),
+            Self::NodePool => (HYPERSHIFT, "NodePool", "nodepools"),
+            Self::HelmRelease => ("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases"),
+            Self::Cluster => (CLUSTER_API, "Cluster", "clusters"),
+            Self::MachineDeployment => (CLUSTER_API, "MachineDeployment", "machinedeployments"),
+            Self::ControlPlane => ("controlplane.cluster.x-k8s.io/v1beta2", "K0sControlPlane", "k0scontrolplanes"),
+            Self::AwsCluster => (INFRA_BETA_2, "AWSCluster", "awsclusters"),
+            Self::AzureCluster => (INFRA_BETA_1, "AzureCluster", "azureclusters"),
+            Self::GcpCluster => (INFRA_BETA_1, "GCPCluster", "gcpclusters"),
+            Self::KubevirtCluster => (INFRA_ALPHA, "KubevirtCluster", "kubevirtclusters"),
+            Self::OpenStackCluster => (INFRA_BETA_1, "OpenStackCluster", "openstackclusters"),
+            Self::VSphereCluster => (INFRA_BETA_2, "VSphereCluster", "vsphereclusters"),
+            Self::VSphereMachineTemplate => (INFRA_BETA_2, "VSphereMachineTemplate", "vspheremachinetemplates"),
+            Self::AwsControllerIdentity => {
+                (INFRA_BETA_2, "AWSClusterControllerIdentity", "awsclustercontrolleridentities")
+            }
+            Self::AwsRoleIdentity => (INFRA_BETA_2, "AWSClusterRoleIdentity", "awsclusterroleidentities"),
+            Self::AwsStaticIdentity => (INFRA_BETA_2, "AWSClusterStaticIdentity", "awsclusterstaticidentities"),
+            Self::AzureIdentity => (INFRA_BETA_1, "AzureClusterIdentity", "azureclusteridentities"),
+            Self::OpenStackIdentity => (INFRA_ALPHA, "OpenStackClusterIdentity", "openstackclusteridentities"),
+            Self::VSphereIdentity => (INFRA_BETA_2, "VSphereClusterIdentity", "vsphereclusteridentities"),
+            Self::ServiceAccount => ("v1", "ServiceAccount", "serviceaccounts"),
+            Self::Deployment => ("apps/v1", "Deployment", "deployments"),
         };
         nave_common::client::resource(api_version, kind, plural)
     }
@@ -81,7 +156,7 @@ impl Key {
         Self::new(kind, namespace_of(object), name_of(object))
     }
 
-    /// Names no object, and changes whenever an address or the room for a guest is given back.
+    /// Names no object, and changes whenever an address, or the room for a guest or a cluster, is given back.
     pub fn vacancy() -> Self {
         Self::new(Kind::Vmi, "", "")
     }

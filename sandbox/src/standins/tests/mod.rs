@@ -53,7 +53,7 @@ impl Cluster {
         let now = Timestamp::UNIX_EPOCH;
         let mut cluster = Self { world: World::default(), ipam: Ipam::default(), guest: Guest::Up, now, created: 0 };
         for fixture in nave_deploy::objects(include_str!("../fixtures.yaml")).unwrap() {
-            if let Some(kind) = Kind::ALL.into_iter().find(|kind| fixture["kind"] == kind.resource().kind) {
+            if let Some(kind) = Kind::WORKLOAD.into_iter().find(|kind| fixture["kind"] == kind.resource().kind) {
                 cluster.create(kind, text(&fixture["metadata"]["name"]), fixture.clone());
             }
         }
@@ -130,11 +130,11 @@ impl Cluster {
             self.now += std::time::Duration::from_millis(300);
             let mut is_idle = true;
             for key in self.world.objects.keys().cloned().collect::<Vec<_>>() {
-                for Write { verb, key, body } in self.plan(&key) {
+                for Write { verb, key, body, .. } in self.plan(&key) {
                     is_idle = false;
                     match verb {
                         Verb::Create => self.create(key.kind, &key.name, body),
-                        Verb::Patch | Verb::PatchStatus => self.patch(key.kind, &key.name, body),
+                        Verb::Patch | Verb::PatchStatus | Verb::PutStatus => self.patch(key.kind, &key.name, body),
                         Verb::Delete => self.delete(key.kind, &key.name),
                     }
                 }

@@ -1,0 +1,4 @@
+//! A stand-in for Flux's helm-controller, and for whatever chart a release names.
+
+mod chart;
+pub mod release;

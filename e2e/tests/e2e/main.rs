@@ -15,6 +15,7 @@ mod enrolment;
 mod faults;
 mod gateways;
 mod generated;
+mod hub_stand_ins;
 mod isolation;
 mod lab;
 mod leaks;

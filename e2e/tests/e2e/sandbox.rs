@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::lab::{Lab, NAVE, assert_contains};
 
 /// The command lines of the live processes that were started for this sandbox.
-fn processes_of(sandbox: &Sandbox) -> Vec<String> {
+pub fn processes_of(sandbox: &Sandbox) -> Vec<String> {
     let mark = format!("NAVE_SANDBOX_DIR={}\0", sandbox.layout.dir().display());
     let read = |process: &std::fs::DirEntry, file| {
         String::from_utf8_lossy(&std::fs::read(process.path().join(file)).unwrap_or_default()).into_owned()

@@ -75,7 +75,9 @@ impl Release<'_> {
         let (latest, Self { name, target, chart, .. }) = (self.latest(), self);
         let values = format!("sha256:{}", sha256(&self.spec["values"].to_string()));
         let is_in_place = latest["name"] == *name && latest["namespace"] == *target;
-        if is_in_place && latest["configDigest"] == values && latest["chartName"] == *chart {
+        let is_same = is_in_place && latest["configDigest"] == values && latest["chartName"] == *chart;
+        // An upgrade that failed halfway is undone by another.
+        if is_same && conditions::holds(self.object, "Ready") {
             return Vec::from_iter(self.succeeded(latest));
         }
         let action = if latest.is_null() { "Install" } else { "Upgrade" };

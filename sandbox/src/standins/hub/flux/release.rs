@@ -229,7 +229,8 @@ impl Release<'_> {
         let is_over = conditions.iter().all(|condition| condition["status"] != "Unknown");
         let earlier = self.object.data["status"]["observedGeneration"].as_i64().unwrap_or(-1);
         let status = json!({
-            "observedGeneration": if is_over { generation } else { Some(earlier) }, "lastAttemptedGeneration": generation,
+            "observedGeneration": if is_over { generation } else { Some(earlier) },
+            "lastAttemptedGeneration": generation,
             "storageNamespace": self.storage, "history": (!latest.is_null()).then_some([latest]),
             "conditions": observed(self.object, conditions, self.view.now),
         });

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use self::servers::Servers;
 use crate::{Layout, folder::remove, sandbox::Sandbox, standins::world::Key};
 
-/// Each takes about 300 MB of memory.
+/// Each takes about 230 MB of memory.
 pub const MOST: usize = 10;
 
 /// Has no `Debug`, since it holds an administrator's key.

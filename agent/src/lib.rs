@@ -48,6 +48,9 @@ pub struct Settings {
     /// The gateway's host:port, if it is not the one in the join token
     #[arg(long, env = "NAVE_GATEWAY", value_name = "ADDRESS")]
     gateway: Option<Address>,
+    /// Only deliver the Secrets of CCM and CSI, and watch nothing else, as on an ordered cluster
+    #[arg(long, env = "NAVE_CLOUD_ONLY")]
+    cloud_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -121,9 +124,9 @@ pub async fn run(target: Target, settings: Settings) -> Result<()> {
         news: Notify::new(),
         readiness,
     });
-    let listed = observe::start(&agent, &mut tasks);
+    let listed = (!settings.cloud_only).then(|| observe::start(&agent, &mut tasks));
     let connected = async {
-        listed.await;
+        futures::future::OptionFuture::from(listed).await;
         session::run(&agent).await
     };
     let working = agent.queue.clone().work(WORKERS, shutdown, |key| apply::turn(agent.clone(), key));

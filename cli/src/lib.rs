@@ -7,7 +7,9 @@ mod console;
 mod credential;
 mod input;
 mod moment;
+mod order;
 mod output;
+mod template;
 mod terminal;
 mod vm;
 mod vnc;
@@ -57,6 +59,12 @@ enum Command {
     /// Manage enrolled clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Order clusters
+    #[command(subcommand, alias = "orders")]
+    Order(order::Command),
+    /// See what can be ordered
+    #[command(subcommand, alias = "templates")]
+    Template(template::Command),
     /// Manage cloud accounts, which can be used without being seen
     #[command(subcommand, visible_alias = "cred", alias = "credentials")]
     Credential(credential::Command),
@@ -79,6 +87,8 @@ pub fn main() -> ExitCode {
             Command::Vm(command) => vm::run(connection.client().await?, command).await,
             Command::Cluster(command) => cluster::run(connection.client().await?, command).await,
             Command::Credential(command) => connection.run(async |client| credential::run(client, command).await).await,
+            Command::Order(command) => connection.run(async |client| order::run(client, command).await).await,
+            Command::Template(command) => connection.run(async |client| template::run(client, command).await).await,
             Command::Audit(arguments) => {
                 let namespace = connection.namespace.clone();
                 connection.run(async |client| audit::run(client, namespace, arguments).await).await

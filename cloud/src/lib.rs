@@ -27,7 +27,7 @@ use serde_json::Value;
 pub use crate::{
     identity::{Existing, SecretPlace, existing_identity},
     openstack::CLOUD_NAME,
-    target::{Target, TargetKind, consumers, targets},
+    target::{Target, TargetKind, consumers, k0rdent_name, targets},
 };
 
 /// Whatever is made from an account of this size fits into a Secret.

@@ -16,7 +16,7 @@ use crate::{
     target::KUBE_SYSTEM,
 };
 
-const CONFIG: Target = Secret.at(KUBE_SYSTEM, "cloud-config");
+pub const CONFIG: Target = Secret.at(KUBE_SYSTEM, "cloud-config");
 pub const TARGETS: &[Target] = &[CONFIG];
 pub const CONSUMERS: &[Target] = &[
     DaemonSet.at(KUBE_SYSTEM, "openstack-cloud-controller-manager"),

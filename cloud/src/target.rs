@@ -39,6 +39,16 @@ pub fn targets(provider: Provider) -> &'static [Target] {
     }
 }
 
+/// One of the [`targets`], and the other name under which k0rdent's cluster charts look for it.
+pub fn k0rdent_name(provider: Provider) -> Option<(Target, Target)> {
+    let theirs = |name| TargetKind::Secret.at(KUBE_SYSTEM, name);
+    match provider {
+        Provider::Vsphere => Some((vsphere::CSI_CONFIG, theirs("vcenter-config-secret"))),
+        Provider::Openstack => Some((openstack::CONFIG, theirs("openstack-cloud-config"))),
+        Provider::Aws | Provider::Azure | Provider::Gcp | Provider::Kubevirt => None,
+    }
+}
+
 /// The Deployments and DaemonSets that do not reload, under upstream's names. A cluster may have only some of them.
 pub fn consumers(provider: Provider) -> &'static [Target] {
     match provider {

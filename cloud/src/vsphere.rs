@@ -16,7 +16,7 @@ use crate::{
 const CCM_LOGIN: Target = Secret.at(KUBE_SYSTEM, "vsphere-cloud-secret");
 /// The only name under which upstream's chart mounts a ConfigMap that it has not made itself.
 const CCM_CONFIG: Target = ConfigMap.at(KUBE_SYSTEM, "cloud-config");
-const CSI_CONFIG: Target = Secret.at("vmware-system-csi", "vsphere-config-secret");
+pub const CSI_CONFIG: Target = Secret.at("vmware-system-csi", "vsphere-config-secret");
 pub const TARGETS: &[Target] = &[CCM_LOGIN, CCM_CONFIG, CSI_CONFIG];
 /// The CCM reads its Secret again when a login fails, and both watch their files.
 pub const CONSUMERS: &[Target] = &[];

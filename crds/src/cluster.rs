@@ -51,10 +51,14 @@ pub struct WorkloadClusterSpec {
     pub cloud: Option<Cloud>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Cloud {
     /// The credential.
     pub credential: CredentialRef,
+    /// True also writes the Secrets under the names that k0rdent's cluster charts read, where those are others.
+    #[serde(rename = "k0rdentNames")]
+    pub k0rdent_names: Option<bool>,
     #[serde(flatten)]
     pub site: Site,
 }
@@ -197,6 +201,9 @@ pub enum CloudState {
 pub struct Held {
     /// Whose Secrets and ConfigMaps.
     pub provider: Provider,
+    /// Whether those under k0rdent's names are among them.
+    #[serde(rename = "k0rdentNames", default, skip_serializing_if = "std::ops::Not::not")]
+    pub k0rdent_names: bool,
     /// The reference that they were sent under.
     pub credential: CredentialRef,
     /// The namespace of the Credential that it meant: `nave-system` for a granted one.

@@ -24,3 +24,20 @@ pub const CREDENTIAL: &str = "nave.dev/credential";
 pub const OWNED: &str = "nave.dev/owned";
 /// Annotation on such an object: that other, as `Kind/namespace/name`.
 pub const OWNER: &str = "nave.dev/owner";
+/// Annotation: `true` refuses the deletion of an order. So does a mistyped value.
+pub const PROTECT: &str = "nave.dev/protect";
+/// Annotation on an order that is being deleted: [`APPROVED`] or [`ORPHAN`].
+pub const DELETION: &str = "nave.dev/deletion";
+/// Its cluster goes, however many others do.
+pub const APPROVED: &str = "approved";
+/// The order goes, and its cluster stays.
+pub const ORPHAN: &str = "orphan";
+/// Label on an order's working namespace: the namespace of the order.
+pub const ORDERED_IN: &str = "nave.dev/ordered-in";
+/// Annotation on a working namespace: the Credential that its cluster is built with, as `Kind/namespace/name`.
+/// For a lead's credential also a label, with its name alone, which an identity can select.
+pub const BUILT_WITH: &str = "nave.dev/built-with";
+/// Annotation on a HostedCluster, a NodePool or a HelmRelease: the spec that Nave last asked for.
+pub const APPLIED: &str = "nave.dev/applied";
+/// Annotation on an ordered cluster's WorkloadCluster: the `secretSha256` of the token that its agent was given.
+pub const INSTALLED_WITH: &str = "nave.dev/installed-with";

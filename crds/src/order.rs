@@ -15,9 +15,10 @@ use crate::{
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[kube(group = "osac.openshift.io", version = "v1alpha1", namespaced, kind = "ClusterOrder", shortname = "cord")]
-#[kube(status = "ClusterOrderStatus", doc = "A cluster from a template. Nave stores orders and does not act on them.")]
+#[kube(status = "ClusterOrderStatus", doc = "A cluster from a template.")]
 #[kube(printcolumn(name = "Template", type_ = "string", json_path = r".spec.templateID"))]
 #[kube(printcolumn(name = "Phase", type_ = "string", json_path = r".status.phase"))]
+#[kube(printcolumn(name = "Credential", type_ = "string", json_path = r".status.credentialState"))]
 #[schemars(transform = immutable(&["templateID"]))]
 pub struct ClusterOrderSpec {
     /// The name or an alias of a ClusterTemplate that is granted to this namespace. Cannot change.
@@ -30,7 +31,7 @@ pub struct ClusterOrderSpec {
     #[schemars(length(max = 64))]
     pub template_revision: Option<String>,
     /// A Credential that is usable in this namespace, for a template that names a provider.
-    #[schemars(length(max = 253))]
+    #[schemars(length(max = 253), pattern(r"^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)?$"))]
     pub credential: Option<String>,
     /// Who may read the cluster's kubeconfig: users by name, and groups as `group:NAME`. Without the field, the author.
     #[schemars(length(max = 64), inner(length(min = 1, max = 512)))]
@@ -49,7 +50,7 @@ pub struct ClusterOrderSpec {
     pub release_image: Option<String>,
     /// The cluster's own address ranges.
     pub network: Option<ClusterNetwork>,
-    /// The subnet of its nodes.
+    /// The subnet of its nodes. No template can honour it, which the condition `FieldsIgnored` says.
     pub network_attachment: Option<OrderAttachment>,
 }
 
@@ -152,7 +153,7 @@ pub struct KubeconfigSecret {
 pub struct ClusterReference {
     /// The working namespace.
     pub namespace: String,
-    /// The HostedCluster in it.
+    /// The HostedCluster in it. Empty until there is one, and for a chart.
     pub hosted_cluster_name: String,
     /// The ServiceAccount in it.
     pub service_account_name: String,

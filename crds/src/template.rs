@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
 use crate::{
-    cloud::Provider,
+    cloud::{Provider, Site},
     credential::SecretName,
     order::NodeRequest,
     rules::{DNS_LABEL, DNS_NAME, TEMPLATE_ID, any_object, any_value, keyed_by, rule},
@@ -32,10 +32,7 @@ const DOTTED: &str = r"^[a-zA-Z0-9_-]+(\.[a-zA-Z0-9_-]+)*$";
     "has(self.hostedCluster) != has(self.helmRelease)",
     "give exactly one of hostedCluster and helmRelease"
 ))]
-#[schemars(transform = rule(
-    "!has(self.hostedCluster) || !has(self.provider) || self.provider in ['openstack', 'kubevirt']",
-    "HyperShift reads a credential only on openstack and kubevirt: leave provider out"
-))]
+#[schemars(transform = rule("has(self.provider) || !has(self.cloud)", "cloud needs a provider"))]
 pub struct ClusterTemplateSpec {
     /// For those who order it.
     #[schemars(length(max = 1000))]
@@ -46,6 +43,8 @@ pub struct ClusterTemplateSpec {
     pub aliases: Vec<String>,
     /// With it, an order must name a credential of this cloud.
     pub provider: Option<Provider>,
+    /// What the cluster's CCM and CSI driver are told, over what Nave reads from the provider's objects.
+    pub cloud: Option<Site>,
     /// All that an order's `templateParameters` may set.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 128), transform = keyed_by("name"))]
@@ -128,6 +127,13 @@ pub struct HostedCluster {
     /// A Secret in `nave-system` with the key `.dockerconfigjson`, for an order that brings no pull secret. The
     /// cluster's administrators can read it.
     pub pull_secret_ref: Option<SecretName>,
+    /// A Secret in `nave-system` with the key `key`, which becomes the cluster's `serviceAccountSigningKey`.
+    pub signing_key_ref: Option<SecretName>,
+    /// The image repositories that a release may come from. A release runs on the hub. Without any: with a `provider`,
+    /// only that of the template's own release, and otherwise all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub release_repositories: Vec<String>,
     /// More labels for the HostedCluster.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,

@@ -22,6 +22,9 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.credentialState
+      name: Credential
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -38,7 +41,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A cluster from a template. Nave stores orders and does not act on them.
+        description: A cluster from a template.
         properties:
           spec:
             description: What to build.
@@ -58,6 +61,7 @@ spec:
                   provider.
                 maxLength: 253
                 nullable: true
+                pattern: ^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)?$
                 type: string
               network:
                 description: The cluster's own address ranges.
@@ -89,7 +93,9 @@ spec:
                       rule: "!isCIDR(self) || cidr(self).ip().family() == 4"
                 type: object
               networkAttachment:
-                description: The subnet of its nodes.
+                description: >-
+                  The subnet of its nodes. No template can honour it, which the condition
+                  `FieldsIgnored` says.
                 nullable: true
                 properties:
                   securityGroupRefs:
@@ -181,7 +187,7 @@ spec:
                 nullable: true
                 properties:
                   hostedClusterName:
-                    description: The HostedCluster in it.
+                    description: The HostedCluster in it. Empty until there is one, and for a chart.
                     type: string
                   namespace:
                     description: The working namespace.

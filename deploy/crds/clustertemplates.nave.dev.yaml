@@ -55,6 +55,169 @@ spec:
                   type: string
                 maxItems: 32
                 type: array
+              cloud:
+                description: >-
+                  What the cluster's CCM and CSI driver are told, over what Nave reads from the
+                  provider's objects.
+                nullable: true
+                properties:
+                  azure:
+                    description: For `azure`, which needs it.
+                    nullable: true
+                    properties:
+                      location:
+                        description: Their region, such as `westeurope`.
+                        maxLength: 64
+                        pattern: ^[A-Za-z0-9]+$
+                        type: string
+                      resourceGroup:
+                        description: The resource group of its nodes.
+                        maxLength: 90
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      routeTableName:
+                        description: Their route table, if the CCM sets routes.
+                        maxLength: 80
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      securityGroupName:
+                        description: Their network security group, which every load balancer needs.
+                        maxLength: 80
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      subnetName:
+                        description: Their subnet, which internal load balancers need.
+                        maxLength: 80
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      subscriptionID:
+                        description: Their subscription. Without it, the credential's.
+                        maxLength: 36
+                        nullable: true
+                        pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                        type: string
+                      vmType:
+                        description: What its nodes are. Without it, `vmss`, which also covers single VMs.
+                        maxLength: 8
+                        nullable: true
+                        pattern: ^(vmss|standard|vmssflex)$
+                        type: string
+                      vnetName:
+                        description: Their virtual network, which internal load balancers need.
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      vnetResourceGroup:
+                        description: >-
+                          The resource group of that network, the security group and the route table.
+                          Without it, `resourceGroup`.
+                        maxLength: 90
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                    required:
+                    - location
+                    - resourceGroup
+                    type: object
+                  gcp:
+                    description: For `gcp`.
+                    nullable: true
+                    properties:
+                      network:
+                        description: Their network, by name. Without it, the CCM asks the VM that it runs on.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
+                      nodeTags:
+                        description: Their network tags, for the firewall rules of load balancers.
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                          type: string
+                        maxItems: 64
+                        type: array
+                      projectID:
+                        description: The project of its nodes. Without it, the CCM asks the VM that it runs on.
+                        maxLength: 100
+                        nullable: true
+                        pattern: ^[a-z0-9][a-z0-9.:-]*$
+                        type: string
+                      subnetwork:
+                        description: Their subnetwork, by name.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
+                    type: object
+                  kubevirt:
+                    description: For `kubevirt`.
+                    nullable: true
+                    properties:
+                      namespace:
+                        description: >-
+                          The namespace of its VMs on the infrastructure cluster. Without it, the
+                          credential's.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                        type: string
+                      storageClasses:
+                        description: >-
+                          The infrastructure cluster's StorageClasses that it may use besides the
+                          default. Without the field, all.
+                        items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                          type: string
+                        maxItems: 64
+                        nullable: true
+                        type: array
+                    type: object
+                  openstack:
+                    description: For `openstack`.
+                    nullable: true
+                    properties:
+                      floatingNetworkID:
+                        description: The external network from which load balancers get their addresses.
+                        maxLength: 36
+                        nullable: true
+                        pattern: ^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
+                        type: string
+                      publicNetworkName:
+                        description: The network whose addresses count as a node's external ones.
+                        maxLength: 255
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                      region:
+                        description: The region of its nodes. Without it, `region_name` of `clouds.yaml`.
+                        maxLength: 255
+                        nullable: true
+                        pattern: ^[^\x00-\x1f\x7f]+$
+                        type: string
+                    type: object
+                  vsphere:
+                    description: For `vsphere`, which needs it.
+                    nullable: true
+                    properties:
+                      datacenters:
+                        description: The datacenters that hold its nodes.
+                        items:
+                          maxLength: 253
+                          pattern: ^[^\x00-\x1f\x7f,]+$
+                          type: string
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                    required:
+                    - datacenters
+                    type: object
+                type: object
               description:
                 description: For those who order it.
                 maxLength: 1000
@@ -144,6 +307,14 @@ spec:
                     required:
                     - name
                     type: object
+                  releaseRepositories:
+                    description: |-
+                      The image repositories that a release may come from. A release runs on the hub. Without any: with a `provider`,
+                      only that of the template's own release, and otherwise all.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
                   resourceClasses:
                     description: The classes that a node request may name. Without any, it may name every class.
                     items:
@@ -165,6 +336,20 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                  signingKeyRef:
+                    description: >-
+                      A Secret in `nave-system` with the key `key`, which becomes the cluster's
+                      `serviceAccountSigningKey`.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
                   spec:
                     description: |-
                       The HostedCluster's spec. Nave adds the pull secret, the SSH key, the credential, and the order's release and
@@ -260,8 +445,8 @@ spec:
             x-kubernetes-validations:
             - message: give exactly one of hostedCluster and helmRelease
               rule: has(self.hostedCluster) != has(self.helmRelease)
-            - message: "HyperShift reads a credential only on openstack and kubevirt: leave provider out"
-              rule: "!has(self.hostedCluster) || !has(self.provider) || self.provider in ['openstack', 'kubevirt']"
+            - message: cloud needs a provider
+              rule: has(self.provider) || !has(self.cloud)
           status:
             nullable: true
             properties:

@@ -177,6 +177,12 @@ spec:
                         pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
                         type: string
                     type: object
+                  k0rdentNames:
+                    description: >-
+                      True also writes the Secrets under the names that k0rdent's cluster charts
+                      read, where those are others.
+                    nullable: true
+                    type: boolean
                   kubevirt:
                     description: For `kubevirt`.
                     nullable: true
@@ -391,6 +397,9 @@ spec:
                         - name
                         - namespace
                         type: object
+                      k0rdentNames:
+                        description: Whether those under k0rdent's names are among them.
+                        type: boolean
                       provider:
                         description: Whose Secrets and ConfigMaps.
                         enum:

@@ -145,10 +145,15 @@ spec:
         && object.?data == oldObject.?data && object.metadata.?annotations == oldObject.metadata.?annotations
         && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
         && !object.metadata.?labels[?'nave.dev/owned'].hasValue()
+    - name: isReleasing
+      expression: >-
+        request.resource.group == 'infrastructure.cluster.x-k8s.io' && object != null && oldObject != null
+        && has(oldObject.metadata.deletionTimestamp) && object.?spec == oldObject.?spec
+        && namespaceObject != null && dyn(namespaceObject).metadata.?labels[?'nave.dev/ordered-in'].hasValue()
   validations:
     - message: Nave's controller changes only what it made, and the labels of a credential's Secrets
       reason: Forbidden
-      expression: variables.isOwned || variables.isFixture || variables.isCopy || variables.isLabelling
+      expression: variables.isOwned || variables.isFixture || variables.isCopy || variables.isLabelling || variables.isReleasing
     - message: Nave's controller makes no token Secrets
       reason: Forbidden
       expression: variables.resource != 'secrets' || oldObject != null || !object.type.endsWith('token')

@@ -13,6 +13,10 @@ rules:
     resources: [credentialauditrecords]
     verbs: [get, list, watch]
   - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [nave-templates]
+    verbs: [get]
+  - apiGroups: [""]
     resources: [namespaces, events]
     verbs: [get, list, watch]
 ---
@@ -66,6 +70,11 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [console.osac.openshift.io]
     resources: [computeinstances/console, computeinstances/vnc, computeinstances/log]
+    verbs: [get]
+  # The list of the templates that they are granted.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [nave-templates]
     verbs: [get]
   # Their own credentials and user data. Nothing of a granted credential is ever in their namespace.
   - apiGroups: [""]

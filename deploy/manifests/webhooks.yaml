@@ -5,8 +5,8 @@ spec:
   selector: {app.kubernetes.io/name: nave, app.kubernetes.io/component: controller}
   ports: [{name: https, port: 443, targetPort: 9443}]
 ---
-# The controller fills in caBundle. Only requests that set or change one of Nave's marks, or concern a credential, reach
-# a webhook. All others, finalizer removal included, work while no controller runs.
+# The controller fills in caBundle. Only requests that set or change one of Nave's marks, concern a credential, or
+# change an order's spec reach a webhook. All others, finalizer removal included, work while no controller runs.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {name: nave}
@@ -22,7 +22,7 @@ webhooks:
       - apiGroups: [osac.openshift.io]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
-        resources: [tenants, virtualnetworks, subnets, securitygroups, computeinstances]
+        resources: [tenants, virtualnetworks, subnets, securitygroups, computeinstances, clusterorders]
     matchConditions:
       - name: not-the-controller
         expression: request.userInfo.username != 'system:serviceaccount:nave-system:nave-controller'
@@ -96,6 +96,22 @@ webhooks:
           object == null ? has(oldObject.spec.cloud)
           : oldObject == null ? has(object.spec.cloud)
           : object.spec.?cloud != oldObject.spec.?cloud
+  - name: orders.nave.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: nave-webhook, namespace: nave-system, path: /orders, port: 443}
+    rules:
+      - {apiGroups: [osac.openshift.io], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [clusterorders]}
+    matchConditions:
+      - name: not-the-controller
+        expression: request.userInfo.username != 'system:serviceaccount:nave-system:nave-controller'
+      - name: spec-changes-or-deletion-is-decided-early
+        expression: >-
+          oldObject == null || object.?spec != oldObject.?spec
+          || !has(object.metadata.deletionTimestamp) && object.metadata.?annotations[?'nave.dev/deletion'].hasValue()
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -116,3 +132,15 @@ webhooks:
         expression: request.userInfo.username != 'system:serviceaccount:nave-system:nave-controller'
       - name: label-is-dropped
         expression: object.metadata.?labels[?'nave.dev/audited'] != optional.of('true')
+  - name: admins.nave.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: nave-webhook, namespace: nave-system, path: /admins, port: 443}
+    rules:
+      - {apiGroups: [osac.openshift.io], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [clusterorders]}
+    matchConditions:
+      - name: admins-are-left-out
+        expression: has(object.spec) && !has(object.spec.admins) && (oldObject == null || oldObject.?spec.?admins.hasValue())

@@ -9,11 +9,18 @@ pub const HUB: &str = concat!(
     include_str!("../manifests/webhooks.yaml"),
     "---\n",
     include_str!("../manifests/roles.yaml"),
+    "---\n",
+    include_str!("../manifests/orders.yaml"),
 );
 /// What the hub's API server is to send to the audit webhook.
 pub const AUDIT_POLICY: &str = include_str!("../manifests/audit-policy.yaml");
 /// The agent's namespace, service account and roles, and the policy that confines it.
 pub const AGENT: &str = include_str!("../manifests/agent.yaml");
+/// The rights and the Deployment of an ordered cluster's agent. The Deployment comes last.
+pub const ORDERED_AGENT: &str = include_str!("../manifests/ordered-agent.yaml");
+/// The ClusterTemplates that come with Nave. They are granted to nobody.
+pub const TEMPLATES: &str =
+    concat!(include_str!("../templates/ocp-small.yaml"), "---\n", include_str!("../templates/ocp-kubevirt.yaml"));
 /// A tenant, a network, a subnet, a security group and the VM `web`.
 pub const QUICKSTART: &str = include_str!("../examples/quickstart.yaml");
 

@@ -44,6 +44,7 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("ResourceQuota", "v1", "resourcequotas", true),
     ("PersistentVolumeClaim", "v1", "persistentvolumeclaims", true),
     ("RoleBinding", RBAC, "rolebindings", true),
+    ("ClusterRole", RBAC, "clusterroles", false),
     ("ClusterRoleBinding", RBAC, "clusterrolebindings", false),
     ("ValidatingAdmissionPolicy", "admissionregistration.k8s.io/v1", "validatingadmissionpolicies", false),
     ("ValidatingAdmissionPolicyBinding", "admissionregistration.k8s.io/v1", "validatingadmissionpolicybindings", false),

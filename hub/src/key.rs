@@ -2,12 +2,15 @@
 
 use std::fmt;
 
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::{
+    core::v1::{ConfigMap, Namespace, Secret, ServiceAccount},
+    rbac::v1::{Role, RoleBinding},
+};
 use kube::api::{ApiResource, ObjectMeta};
 use nave_common::client::resource;
 use nave_crds::{
-    AccessGrant, ComputeInstance, Credential, SecurityGroup, Subnet, Tenant, VirtualNetwork, WorkloadCluster,
-    credential::IdentityKind,
+    AccessGrant, ClusterOrder, ClusterTemplate, ComputeInstance, Credential, SecurityGroup, Subnet, Tenant,
+    VirtualNetwork, WorkloadCluster, credential::IdentityKind,
 };
 
 const INFRASTRUCTURE: &str = "infrastructure.cluster.x-k8s.io";
@@ -48,7 +51,7 @@ macro_rules! kinds {
 
 kinds! {
     typed: WorkloadCluster, Tenant, VirtualNetwork, Subnet, SecurityGroup, ComputeInstance, Credential, AccessGrant,
-        Namespace, Secret;
+        ClusterOrder, ClusterTemplate, Namespace, Secret, ConfigMap, ServiceAccount, Role, RoleBinding;
     foreign:
         AWSClusterStaticIdentity = (INFRASTRUCTURE, ["v1beta2"], "awsclusterstaticidentities"),
         AWSClusterRoleIdentity = (INFRASTRUCTURE, ["v1beta2"], "awsclusterroleidentities"),
@@ -56,6 +59,20 @@ kinds! {
         AzureClusterIdentity = (INFRASTRUCTURE, ["v1beta1"], "azureclusteridentities"),
         VSphereClusterIdentity = (INFRASTRUCTURE, ["v1beta2", "v1beta1"], "vsphereclusteridentities"),
         OpenStackClusterIdentity = (INFRASTRUCTURE, ["v1alpha1"], "openstackclusteridentities"),
+        HostedCluster = ("hypershift.openshift.io", ["v1beta1"], "hostedclusters"),
+        NodePool = ("hypershift.openshift.io", ["v1beta1"], "nodepools"),
+        HelmRelease = ("helm.toolkit.fluxcd.io", ["v2"], "helmreleases"),
+        Cluster = ("cluster.x-k8s.io", ["v1beta2"], "clusters"),
+        Machine = ("cluster.x-k8s.io", ["v1beta2"], "machines"),
+        AWSCluster = (INFRASTRUCTURE, ["v1beta2"], "awsclusters"),
+        AzureCluster = (INFRASTRUCTURE, ["v1beta1"], "azureclusters"),
+        DevCluster = (INFRASTRUCTURE, ["v1beta2"], "devclusters"),
+        GCPCluster = (INFRASTRUCTURE, ["v1beta1"], "gcpclusters"),
+        GCPManagedCluster = (INFRASTRUCTURE, ["v1beta1"], "gcpmanagedclusters"),
+        KubevirtCluster = (INFRASTRUCTURE, ["v1alpha1"], "kubevirtclusters"),
+        OpenStackCluster = (INFRASTRUCTURE, ["v1beta1"], "openstackclusters"),
+        VSphereCluster = (INFRASTRUCTURE, ["v1beta2", "v1beta1"], "vsphereclusters"),
+        VSphereMachineTemplate = (INFRASTRUCTURE, ["v1beta2", "v1beta1"], "vspheremachinetemplates"),
 }
 
 impl Kind {

@@ -5,6 +5,8 @@ pub const CONTROLLER_USER: &str = "system:serviceaccount:nave-system:nave-contro
 /// Secrets in [`NAMESPACE`] whose names begin with this are the hub's, and no Credential may name one.
 pub const RESERVED_PREFIX: &str = "nave-";
 pub const FINGERPRINT_SECRET: &str = "nave-fingerprint-key";
+/// The ledger of the hold on mass deletes.
+pub const DELETES_SECRET: &str = "nave-deletes";
 pub const LEADER_LEASE: &str = "nave-controller";
 /// Annotation on the leader's Lease: where gateways reach its sync service.
 pub const SYNC_ADDRESS: &str = "nave.dev/sync-address";

@@ -145,6 +145,7 @@ async fn start_nave(sandbox: &Sandbox, hub: &Admin) -> Result<()> {
     gateway["spec"]["expose"] =
         json!({"type": "External", "host": "127.0.0.1", "port": ports.front().agent, "apiPort": ports.front().api});
     hub.apply(&gateway).await?;
+    hub.apply_all(&nave_deploy::objects(nave_deploy::TEMPLATES)?).await?;
     hub.wait_for_condition(&gateway, "Ready").await
 }
 

@@ -46,7 +46,8 @@ fn each_manifest_gives_the_agent_exactly_what_delivery_needs() {
     for provider in Provider::ALL {
         let objects = nave_deploy::objects(nave_deploy::cloud_rights(provider.name()).unwrap()).unwrap();
         let (roles, others): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object["kind"] == "Role");
-        let all = || targets(provider).iter().chain(consumers(provider));
+        let also = nave_cloud::k0rdent_name(provider).map(|(_, theirs)| theirs);
+        let all = || targets(provider).iter().chain(&also).chain(consumers(provider));
         let rights: BTreeSet<_> = roles.iter().flat_map(given).collect();
         assert_eq!(rights, all().flat_map(needed).collect(), "{provider}");
 

@@ -6,7 +6,7 @@ metadata: {name: nave-agent-openstack, namespace: kube-system}
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [cloud-config]
+    resourceNames: [cloud-config, openstack-cloud-config]
     verbs: [get, list, watch, update, delete]
   - apiGroups: [""]
     resources: [secrets]

@@ -6,7 +6,7 @@ metadata: {name: nave-agent-vsphere, namespace: kube-system}
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [vsphere-cloud-secret]
+    resourceNames: [vsphere-cloud-secret, vcenter-config-secret]
     verbs: [get, list, watch, update, delete]
   - apiGroups: [""]
     resources: [configmaps]

@@ -27,7 +27,7 @@ pub fn decoded(object: &Value) -> String {
 }
 
 /// The marker as it is, as the bytes that `Debug` prints, and in base64 at each of the three offsets that it may have.
-fn disguises(marker: &str) -> Vec<String> {
+pub fn disguises(marker: &str) -> Vec<String> {
     let shifted = (0..3).map(|offset| {
         let encoded = BASE64_STANDARD.encode(" ".repeat(offset) + marker);
         encoded[4..encoded.len() - 4].to_owned()

@@ -9,6 +9,7 @@ mod domains;
 mod events;
 mod exposure;
 mod fixtures;
+mod installer;
 mod lease;
 mod metrics;
 mod plan;
@@ -73,6 +74,8 @@ pub struct Settings {
     #[command(flatten)]
     credentials: policy::CredentialSettings,
     #[command(flatten)]
+    orders: policy::OrderSettings,
+    #[command(flatten)]
     audit: audit::Settings,
 }
 
@@ -82,6 +85,7 @@ struct Leader {
     authority: Authorities,
     world: Mutex<World>,
     queue: Arc<Queue<Key>>,
+    installs: Arc<Queue<installer::Install>>,
     progress: HashMap<Kind, Progress>,
     events: mpsc::Sender<Event>,
     recorder: Recorder,
@@ -116,7 +120,7 @@ pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken
     let (witness, witnessing) = Witness::start(&client, recorder.clone(), &mut tasks);
     let Some(()) = shutdown.run_until_cancelled(witnessing).await else { return Ok(()) };
     audit::listen(&settings.audit, witness.clone(), &mut tasks).await?;
-    let (serving, reviewer) = (authority.clone(), Reviewer::new(client.clone(), witness));
+    let (serving, reviewer) = (authority.clone(), Reviewer::new(client.clone(), policy.clone(), witness));
     let answer = move |request, _| reviewer.clone().answer(request);
     tasks.spawn("admission", serve::https(webhook_listener, move || serving.borrow().serving.config.clone(), answer));
     readiness.set(true);
@@ -134,6 +138,7 @@ pub async fn run(client: Client, settings: Settings, shutdown: CancellationToken
         authority,
         world: Mutex::new(World::new(Timestamp::now(), policy)),
         queue: Arc::default(),
+        installs: Arc::default(),
         progress: Kind::all().map(|kind| (kind, Progress::default())).collect(),
         events,
         recorder,
@@ -155,7 +160,7 @@ async fn prepare(client: &Client, settings: &Settings) -> Result<(Authority, Pol
     let authority = certificates::open(client, settings.lifetimes).await;
     let authority = authority.with_context(|| format!("cannot open the CA in the Secret {NAMESPACE}/{CA_SECRET}"))?;
     admission::publish_ca(client, &authority.ca.chain).await.context("cannot set the webhook's caBundle")?;
-    Ok((authority, Policy::open(client, settings.credentials.clone()).await?))
+    Ok((authority, Policy::open(client, settings.credentials.clone(), settings.orders.clone()).await?))
 }
 
 /// Returns after `shutdown`, once the writes in flight have finished.
@@ -165,7 +170,10 @@ async fn lead(leader: Arc<Leader>, listener: TcpListener, shutdown: Cancellation
     let reconciling = async {
         if shutdown.run_until_cancelled(listed).await.is_some() {
             let working = leader.queue.clone().work(WORKERS, shutdown.clone(), |key| write::turn(leader.clone(), key));
-            tokio::select! { () = working => {}, () = sync::serve(leader.clone(), listener) => {} }
+            // An installation that is cut short is repeated, so none holds up a shutdown.
+            let install = |job| installer::turn(leader.clone(), job);
+            let installing = leader.installs.clone().work(installer::WORKERS, CancellationToken::new(), install);
+            tokio::select! { () = working => {}, () = installing => {}, () = sync::serve(leader.clone(), listener) => {} }
         }
     };
     tokio::select! {

@@ -9,6 +9,7 @@ use kube::{Api, Client, api::ObjectMeta};
 use nave_common::{client::refusal_code, process::span};
 use serde_json::Value;
 
+use super::plan::hold::Limit;
 use crate::names::{FINGERPRINT_SECRET, NAMESPACE};
 
 const KEY: &str = "key";
@@ -26,15 +27,39 @@ pub struct CredentialSettings {
     pub capv_namespace: String,
 }
 
+#[derive(Clone, Debug, clap::Args)]
+pub struct OrderSettings {
+    /// The image of the agent that ordered clusters get
+    #[arg(long, env = "NAVE_AGENT_IMAGE", default_value = concat!("nave-agent:", env!("CARGO_PKG_VERSION")), value_name = "IMAGE")]
+    pub agent_image: String,
+    /// Deletes of orders wait for approval past both this many in --delete-window and --order-delete-percent
+    #[arg(long, env = "NAVE_ORDER_DELETE_COUNT", default_value = "3", value_name = "COUNT")]
+    order_delete_count: usize,
+    /// That share of all ordered clusters. 100 holds nothing back
+    #[arg(long, env = "NAVE_ORDER_DELETE_PERCENT", default_value = "25", value_name = "PERCENT")]
+    #[arg(value_parser = clap::value_parser!(u8).range(..=100))]
+    order_delete_percent: u8,
+    /// How long a delete counts
+    #[arg(long, env = "NAVE_DELETE_WINDOW", default_value = "10m", value_parser = span, value_name = "DURATION")]
+    delete_window: Duration,
+}
+
+impl OrderSettings {
+    pub fn delete_limit(&self) -> Limit {
+        Limit { count: self.order_delete_count, percent: self.order_delete_percent.into(), window: self.delete_window }
+    }
+}
+
 #[derive(Clone)]
 pub struct Policy {
     pub credentials: CredentialSettings,
+    pub orders: OrderSettings,
     fingerprint_key: hmac::Key,
 }
 
 impl Policy {
     /// Makes the key of fingerprints if it is missing. Losing it costs each credential one new revision.
-    pub async fn open(client: &Client, credentials: CredentialSettings) -> Result<Self> {
+    pub async fn open(client: &Client, credentials: CredentialSettings, orders: OrderSettings) -> Result<Self> {
         let secrets = Api::<Secret>::namespaced(client.clone(), NAMESPACE);
         let fresh = Secret {
             metadata: ObjectMeta { name: Some(FINGERPRINT_SECRET.into()), ..Default::default() },
@@ -49,7 +74,7 @@ impl Policy {
         let key = stored.with_context(unusable)?.data.and_then(|mut data| data.remove(KEY));
         let key =
             key.filter(|key| key.0.len() >= 32).context("its key is missing: delete it").with_context(unusable)?;
-        Ok(Self { credentials, fingerprint_key: hmac::Key::new(hmac::HMAC_SHA256, &key.0) })
+        Ok(Self { credentials, orders, fingerprint_key: hmac::Key::new(hmac::HMAC_SHA256, &key.0) })
     }
 
     /// Changes when `content` does. Without the hub's key, no guess at the content can be checked against it.
@@ -63,8 +88,10 @@ impl Policy {
         struct Defaults {
             #[command(flatten)]
             credentials: CredentialSettings,
+            #[command(flatten)]
+            orders: OrderSettings,
         }
-        let Defaults { credentials } = clap::Parser::parse_from(["test"]);
-        Self { credentials, fingerprint_key: hmac::Key::new(hmac::HMAC_SHA256, b"test") }
+        let Defaults { credentials, orders } = clap::Parser::parse_from(["test"]);
+        Self { credentials, orders, fingerprint_key: hmac::Key::new(hmac::HMAC_SHA256, b"test") }
     }
 }

@@ -13,6 +13,7 @@ use nave_common::{
     process::Tasks,
     watch::{Change, Select, follow},
 };
+use nave_crds::{marks, template::CATALOGUE};
 use tokio_util::task::TaskTracker;
 
 use super::{
@@ -68,7 +69,12 @@ async fn follow_kind(leader: &Leader, kind: Kind, resource: &ApiResource, mut on
             on_listed();
         }
     };
-    follow(dynamic(&leader.client, resource, ""), Select::All, |object| Entry::new(kind, object), on_change).await;
+    let select = match kind {
+        Kind::ConfigMap => Select::Name(CATALOGUE),
+        Kind::ServiceAccount | Kind::Role | Kind::RoleBinding => Select::Labels(marks::OWNED),
+        _ => Select::All,
+    };
+    follow(dynamic(&leader.client, resource, ""), select, |object| Entry::new(kind, object), on_change).await;
 }
 
 /// Follows the best version that is served. A new CRD takes a moment to serve any.

@@ -2,10 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
+use k8s_openapi::{
+    api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    jiff::Timestamp,
+};
 use kube::{
     Api,
-    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
 };
 use nave_common::{
     client::{MANAGER, describe, describe_discreetly, dynamic, refusal_code},
@@ -13,7 +16,7 @@ use nave_common::{
     queue::Next,
     watch::version_of,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Leader, domains, events,
@@ -31,7 +34,18 @@ const MOST_LOADS: usize = 4;
 const HURRIED_TURNS: u32 = 4;
 
 pub async fn turn(leader: Arc<Leader>, key: Key) -> Next {
-    let Some((plan, version)) = plan(&leader, &key).await else { return Next::Retry };
+    let Some((mut plan, version)) = plan(&leader, &key).await else { return Next::Retry };
+    if let Some(release) = plan.if_uninstalled.take() {
+        match is_being_uninstalled(&leader, key.kind).await {
+            Ok(false) => {}
+            Ok(true) => plan = Plan { write: Some(release), ..Default::default() },
+            Err(error) => {
+                tracing::warn!("cannot read the CRD of {key}: {}", describe(&error));
+                return Next::Retry;
+            }
+        }
+    }
+    leader.installs.mark(plan.install);
     let has_acts = !plan.acts.is_empty();
     let mut failures = HashMap::new();
     for act in plan.acts {
@@ -78,6 +92,21 @@ pub async fn turn(leader: Arc<Leader>, key: Key) -> Next {
     }
 }
 
+/// Read from the API server: a watch might show the deletion of the objects before that of their CRD.
+async fn is_being_uninstalled(leader: &Leader, kind: Kind) -> kube::Result<bool> {
+    let resource = kind.resource();
+    let definitions = Api::<CustomResourceDefinition>::all(leader.client.clone());
+    let definition = definitions.get_metadata_opt(&format!("{}.{}", resource.plural, resource.group)).await?;
+    Ok(definition.is_none_or(|definition| definition.metadata.deletion_timestamp.is_some()))
+}
+
+/// Strictly, which kube's own cannot: a field that a template misspells would be dropped in silence.
+async fn create(leader: &Leader, api: &Api<DynamicObject>, object: &Value) -> kube::Result<DynamicObject> {
+    let request = http::Request::post(format!("{}?fieldManager={MANAGER}&fieldValidation=Strict", api.resource_url()));
+    let request = request.header(http::header::CONTENT_TYPE, "application/json").body(object.to_string().into());
+    leader.client.request(request.map_err(kube::Error::HttpError)?).await
+}
+
 fn patching() -> PatchParams {
     PatchParams { field_manager: Some(MANAGER.into()), ..Default::default() }
 }
@@ -119,9 +148,7 @@ async fn perform(leader: &Leader, Act { target, verb }: Act) -> Result<(), Strin
         Verb::Create(mut body) => {
             let name = json!({"name": target.name});
             overlay(&mut body, &json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": name}));
-            let object = serde_json::from_value(body).map_err(|_| format!("{} is malformed", target.path()))?;
-            let params = PostParams { field_manager: Some(MANAGER.into()), ..Default::default() };
-            ("create", api.create(&params, &object).await.map(Some))
+            ("create", create(leader, &api, &body).await.map(Some))
         }
         Verb::Patch(patch) => {
             ("update", api.patch(&target.name, &patching().validation_strict(), &Patch::Merge(patch)).await.map(Some))

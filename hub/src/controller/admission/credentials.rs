@@ -1,7 +1,11 @@
 //! What may be done to a Credential. Whatever this depends on is read from the API server, not from a cache.
 
 use k8s_openapi::{api::core::v1::Namespace, jiff::Timestamp};
-use kube::{Api, Client, ResourceExt, api::DynamicObject, core::admission::AdmissionResponse};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, ListParams},
+    core::admission::AdmissionResponse,
+};
 use nave_common::client::{describe, dynamic};
 use nave_crds::{AccessGrant, Credential, WorkloadCluster, cluster::CloudState, marks};
 use serde_json::json;
@@ -9,8 +13,8 @@ use serde_json::json;
 use super::Review;
 use crate::{
     controller::{
-        plan::{credentials, grants, some_of},
-        world::{Entry, Watched},
+        plan::{credentials, grants, local, some_of},
+        world::{Entry, Watched, built_with},
     },
     key::{Key, Kind},
     names::NAMESPACE,
@@ -84,8 +88,16 @@ async fn users(client: &Client, key: &Key) -> kube::Result<Vec<String>> {
                 || held.is_some_and(|held| is_it(&held.source_namespace, &held.credential.name))
         })
     };
+    // An order needs it until its cluster is gone, and so does a cluster that an order has left as an orphan.
+    let working = ListParams::default().labels(marks::ORDERED_IN);
+    let working = Api::<Namespace>::all(client.clone()).list_metadata(&working).await?;
+    let orders = working.iter().filter(|it| built_with(&it.metadata).as_ref() == Some(key));
+    let orders = orders.filter_map(|it| {
+        Some(format!("ClusterOrder {} (namespace {})", local::owner(&it.metadata)?.path(), it.name_any()))
+    });
     let clusters = list::<WorkloadCluster>(client).await?;
-    Ok(clusters.iter().filter(|it| uses(it)).map(|cluster| format!("WorkloadCluster {}", cluster.name_any())).collect())
+    let clusters = clusters.iter().filter(|it| uses(it) && local::owner(&it.metadata).is_none());
+    Ok(orders.chain(clusters.map(|cluster| format!("WorkloadCluster {}", cluster.name_any()))).collect())
 }
 
 /// `kubectl replace` drops labels. Without this one, the next write to the Secret would go unrecorded.

@@ -1,7 +1,9 @@
 //! The admission webhooks. They refuse early and clearly, and keep the audit trail. Plans check the same things again.
 
 mod credentials;
+mod lookup;
 mod marks;
+mod orders;
 mod trail;
 
 use anyhow::Result;
@@ -21,8 +23,8 @@ use nave_common::{
 };
 use serde_json::json;
 
-use self::trail::Trail;
-use super::audit::Witness;
+use self::{lookup::Lookup, trail::Trail};
+use super::{audit::Witness, policy::Policy};
 use crate::names::WEBHOOK_CONFIGURATION;
 
 type Review = AdmissionRequest<DynamicObject>;
@@ -51,12 +53,13 @@ pub async fn publish_ca(client: &Client, ca: &str) -> Result<()> {
 #[derive(Clone)]
 pub struct Reviewer {
     client: Client,
+    policy: Policy,
     trail: Trail,
 }
 
 impl Reviewer {
-    pub fn new(client: Client, witness: Witness) -> Self {
-        Self { client, trail: Trail::new(witness) }
+    pub fn new(client: Client, policy: Policy, witness: Witness) -> Self {
+        Self { client, policy, trail: Trail::new(witness) }
     }
 
     pub async fn answer(self, request: Request) -> Response {
@@ -70,8 +73,13 @@ impl Reviewer {
             "/marks" => marks::judge(&self.client, &review).await.map(|()| allowed.clone()),
             "/credentials" => {
                 let judged = credentials::judge(&self.client, &review).await;
-                Ok(self.trail.conclude(&review, judged).await)
+                Ok(self.trail.conclude(&review, judged, None).await)
             }
+            "/orders" => {
+                let judged = orders::judge(Lookup { client: &self.client, policy: &self.policy }, &review).await;
+                Ok(self.trail.conclude(&review, judged.outcome, judged.credential).await)
+            }
+            "/admins" => orders::default_admins(&review, allowed.clone()),
             "/keep-label" => credentials::keep_label(&review, allowed.clone()),
             _ => return serve::failure(StatusCode::NOT_FOUND, "there is no such webhook"),
         };

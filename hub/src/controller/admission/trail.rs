@@ -44,8 +44,15 @@ impl Trail {
     }
 
     /// Records a request with what was decided about it, which is warnings or an objection, and answers it.
-    pub async fn conclude(&self, review: &Review, judged: Result<Vec<String>, String>) -> AdmissionResponse {
-        let judged = if review.dry_run { judged } else { self.record(review, judged).await };
+    /// A write to an order has a record only if it begins to use a credential, which is `used`.
+    pub async fn conclude(
+        &self,
+        review: &Review,
+        judged: Result<Vec<String>, String>,
+        used: Option<Key>,
+    ) -> AdmissionResponse {
+        let is_skipped = review.dry_run || (review.kind.kind == Kind::ClusterOrder.name() && used.is_none());
+        let judged = if is_skipped { judged } else { self.record(review, judged, used).await };
         let mut response = AdmissionResponse::from(review);
         response.audit_annotations.insert(RECORDED.into(), "true".into());
         match judged {
@@ -57,7 +64,12 @@ impl Trail {
         }
     }
 
-    async fn record(&self, review: &Review, judged: Result<Vec<String>, String>) -> Result<Vec<String>, String> {
+    async fn record(
+        &self,
+        review: &Review,
+        judged: Result<Vec<String>, String>,
+        used: Option<Key>,
+    ) -> Result<Vec<String>, String> {
         let (old, new) = (review.old_object.as_ref(), review.object.as_ref());
         let (Some(kind), Some(object)) = (Kind::parse(&review.kind.kind), new.or(old)) else { return judged };
         let key = Key::of(kind, &object.metadata);
@@ -70,9 +82,11 @@ impl Trail {
         if writes.fetch_add(1, Ordering::Relaxed) >= MOST_WRITES_AN_HOUR {
             return Err(format!("one user may make {MOST_WRITES_AN_HOUR} audited changes in an hour: try again later"));
         }
-        let record = Record {
-            groups: review.user_info.groups.clone().unwrap_or_default(),
-            ..self.describe(audit::record(&user, Action::Update, Outcome::Attempted, &key), &key, old, new)
+        let groups = review.user_info.groups.clone().unwrap_or_default();
+        let record = Record { groups, ..audit::record(&user, Action::Use, Outcome::Attempted, &key) };
+        let record = match used {
+            Some(used) => Record { credentials: vec![used.path()], namespaces: vec![key.namespace.clone()], ..record },
+            None => self.describe(record, &key, old, new),
         };
         match &judged {
             Ok(_) => {

@@ -38,6 +38,7 @@ pub fn digest(kind: Kind, object: &DynamicObject) -> String {
     let (meta, fields) = (&object.metadata, &object.data);
     let content = match kind {
         Kind::WorkloadCluster => json!(fields["spec"]["cloud"]),
+        Kind::ClusterOrder => json!(fields["spec"]["credential"]),
         _ => json!([
             [&fields["spec"], &fields["data"], &fields["immutable"]],
             ([&meta.labels, &meta.annotations].map(|map| map.iter().flatten().collect::<Vec<_>>())),
@@ -97,7 +98,7 @@ impl Witness {
     /// The future resolves once the watches have listed.
     pub fn start(client: &Client, recorder: Recorder, tasks: &mut Tasks) -> (Self, impl Future<Output = ()> + use<>) {
         let (witness, listing) = (Self { recorder, memory: Arc::default() }, TaskTracker::new());
-        for kind in [Kind::Credential, Kind::AccessGrant, Kind::WorkloadCluster, Kind::Secret] {
+        for kind in [Kind::Credential, Kind::AccessGrant, Kind::WorkloadCluster, Kind::ClusterOrder, Kind::Secret] {
             let (witness, mut unlisted) = (witness.clone(), Some(listing.token()));
             let select = if kind == Kind::Secret { Select::Labels(marks::AUDITED) } else { Select::All };
             let on_change = move |change| {

@@ -1,5 +1,6 @@
 //! The plans of each kind. Domains read one snapshot and never import each other.
 
+mod cluster;
 mod compute;
 mod credential;
 mod fleet;
@@ -14,7 +15,10 @@ use super::{
     plan::{Conditions, Obstacle, Plan, Write, lifecycle, notices},
     world::{Body, Delivery, SecretName, Snapshot, Unreadable, World},
 };
-use crate::key::{Key, Kind};
+use crate::{
+    key::{Key, Kind},
+    names::{DELETES_SECRET, NAMESPACE},
+};
 
 /// Plans one key, applies to the world what needs no I/O, and gives the rest. Or names the Secrets to load first.
 pub fn advance(
@@ -27,12 +31,19 @@ pub fn advance(
     let entry = world.entry(key);
     let version = entry.map_or(0, |entry| entry.version);
     let mut plan = match entry.map(|entry| &entry.body) {
+        None if *key == Key::new(Kind::Secret, NAMESPACE, DELETES_SECRET) => cluster::deletes::plan(key, &view),
         None if key.kind == Kind::Secret => credential::leftovers::plan_secret(key, &view),
         None => Plan::default(),
         Some(Body::Foreign(object)) => credential::leftovers::plan_identity(key, &object.meta, &view),
         Some(Body::Credential(credential)) => credential::plan(credential, &view),
         Some(Body::AccessGrant(grant)) => credential::grant::plan(grant, &view),
-        Some(Body::Namespace(namespace)) => credential::copy::plan_namespace(namespace, &view),
+        Some(Body::Namespace(namespace)) => {
+            let mut plan = credential::copy::plan_namespace(namespace, &view);
+            plan.acts.extend(cluster::template::catalogue(namespace, &view));
+            plan
+        }
+        Some(Body::ClusterOrder(order)) => cluster::plan(order, &view, new_incarnation),
+        Some(Body::ClusterTemplate(template)) => cluster::template::plan(template, &view),
         Some(Body::Unreadable(object)) => unreadable(object, now),
         Some(Body::WorkloadCluster(cluster)) => fleet::plan(cluster, &view),
         Some(Body::Tenant(tenant)) => lifecycle::plan(&**tenant, &view, new_incarnation),
@@ -50,7 +61,8 @@ pub fn advance(
         world.reserve(key, claim);
     }
     world.deliver(key, std::mem::take(&mut plan.delivery));
-    Ok(Plan { write: plan.write.map(|write| write.only_at(version)), ..plan })
+    let [write, if_uninstalled] = [plan.write, plan.if_uninstalled].map(|write| write.map(|it| it.only_at(version)));
+    Ok(Plan { write, if_uninstalled, ..plan })
 }
 
 fn unreadable(object: &Unreadable, now: Timestamp) -> Plan {

@@ -97,7 +97,7 @@ pub fn plan<D: Domain>(object: &D, view: &Snapshot<'_>, new_incarnation: impl Fn
     }
 }
 
-fn finalizers_without<'a>(meta: &'a ObjectMeta, ours: &str) -> Vec<&'a str> {
+pub fn finalizers_without<'a>(meta: &'a ObjectMeta, ours: &str) -> Vec<&'a str> {
     meta.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != ours).collect()
 }
 

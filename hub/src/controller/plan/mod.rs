@@ -4,13 +4,17 @@ pub mod bundle;
 mod conditions;
 pub mod credentials;
 pub mod grants;
+pub mod hold;
 pub mod lifecycle;
 pub mod local;
+pub mod orders;
+pub mod parameters;
 pub mod placement;
 pub mod references;
 pub mod rules;
 pub mod segment;
 pub mod storage;
+pub mod templates;
 
 use std::time::Duration;
 
@@ -20,7 +24,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::conditions::{Conditions, Notice, Obstacle, Severity, alarm, notices};
-use super::world::{Claim, Delivery};
+use super::{
+    installer::Install,
+    world::{Claim, Delivery},
+};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -35,6 +42,10 @@ pub struct Plan {
     /// Events to record once the write has succeeded.
     pub notices: Vec<Notice>,
     pub wake: Option<Duration>,
+    /// An agent to install on an ordered cluster.
+    pub install: Option<Install>,
+    /// Made in place of all the rest if the object's CRD is being deleted, which deletes every object of it.
+    pub if_uninstalled: Option<Write>,
 }
 
 /// A JSON merge patch, so what others wrote stays.

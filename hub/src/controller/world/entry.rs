@@ -3,8 +3,8 @@
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{DynamicObject, ObjectMeta};
 use nave_crds::{
-    AccessGrant, ComputeInstance, Credential, SecurityGroup, Subnet, Tenant, VirtualNetwork, WorkloadCluster, marks,
-    status::Observed,
+    AccessGrant, ClusterOrder, ClusterTemplate, ComputeInstance, Credential, SecurityGroup, Subnet, Tenant,
+    VirtualNetwork, WorkloadCluster, marks, status::Observed,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,7 +29,12 @@ impl Claim {
         annotation(meta, marks::PROVISIONER).filter(|name| *name == marks::NATIVE)?;
         Some(Self {
             incarnation: annotation(meta, marks::INCARNATION)?.to_owned(),
-            tenant: if kind == Kind::Tenant { meta.name.clone()? } else { annotation(meta, marks::TENANT)?.to_owned() },
+            tenant: match kind {
+                Kind::Tenant => meta.name.clone()?,
+                // An order needs no Tenant.
+                Kind::ClusterOrder => annotation(meta, marks::TENANT).unwrap_or_default().to_owned(),
+                _ => annotation(meta, marks::TENANT)?.to_owned(),
+            },
             cluster: if kind.is_placed() { Some(label(meta, marks::CLUSTER)?.to_owned()) } else { None },
         })
     }
@@ -129,6 +134,8 @@ bodies!(
     ComputeInstance,
     Credential,
     AccessGrant,
+    ClusterOrder,
+    ClusterTemplate,
     Namespace
 );
 
@@ -176,7 +183,15 @@ impl Entry {
                 sets.extend([Topic::Clusters].into_iter().chain(source.map(Topic::HoldersOf)));
             }
             (Kind::AccessGrant, _) => sets.push(Topic::Grants),
-            (Kind::Namespace, _) => sets.push(Topic::Namespaces),
+            (Kind::Namespace, body) => {
+                sets.extend([Topic::Namespaces].into_iter().chain(built_with(body.meta()).map(Topic::BuiltWith)));
+            }
+            (Kind::ClusterTemplate, _) => sets.push(Topic::Templates),
+            (Kind::ClusterOrder, body) => {
+                let deleted = body.meta().deletion_timestamp.as_ref().map(|_| Topic::DeletedOrders);
+                sets.extend([Topic::Orders].into_iter().chain(deleted));
+            }
+            (kind, Body::Foreign(_)) if Kind::FOREIGN.contains(&kind) => sets.push(Topic::Within(kind, namespace())),
             (_, Body::Credential(credential)) => sets.extend(secrets_of(credential).map(Topic::CredentialsNaming)),
             (Kind::Tenant, _) => sets.push(Topic::Tenants(namespace())),
             (Kind::VirtualNetwork, body) => sets.extend(
@@ -211,4 +226,9 @@ pub fn secrets_of(credential: &Credential) -> impl Iterator<Item = Key> {
     let found = found.filter(|_| credential.spec.identity_ref.is_some() && credential.key().namespace == NAMESPACE);
     let named = credential.spec.secret_names().map(move |name| key.beside(Kind::Secret, name));
     named.chain(found.map(|secret| Key::new(Kind::Secret, &secret.namespace, &secret.name)))
+}
+
+/// The Credential that the cluster of an order's working namespace is built with. A policy guards these marks.
+pub fn built_with(namespace: &ObjectMeta) -> Option<Key> {
+    label(namespace, marks::ORDERED_IN).and(annotation(namespace, marks::BUILT_WITH)).and_then(Key::parse)
 }

@@ -18,13 +18,16 @@ use nave_common::watch::Change;
 use self::secrets::KnownSecret;
 pub use self::{
     agents::{Begun, Delivery, REFUSAL_SHOWN},
-    entry::{Body, Claim, Entry, Unreadable, Watched, annotation, label, secrets_of},
+    entry::{Body, Claim, Entry, Unreadable, Watched, annotation, built_with, label, secrets_of},
     index::Index,
     secrets::{SecretName, SecretSighting},
     snapshot::{Presence, Snapshot},
 };
 use super::{policy::Policy, sync::Channel};
-use crate::key::{Key, Kind};
+use crate::{
+    key::{Key, Kind},
+    names::{DELETES_SECRET, NAMESPACE},
+};
 
 /// One thing that a plan can read. A leading `String` is a hub namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,6 +50,13 @@ pub enum Topic {
     /// The Credentials whose material is in a Secret.
     CredentialsNaming(Key),
     Service(Kind),
+    Templates,
+    Orders,
+    DeletedOrders,
+    /// The working namespaces whose clusters are built with a Credential.
+    BuiltWith(Key),
+    /// Another project's objects of one kind, in one namespace.
+    Within(Kind, String),
 }
 
 /// Whether the hub has another project's kind.
@@ -65,6 +75,8 @@ pub struct World {
     services: HashMap<Kind, Service>,
     /// By the key whose plan asked: why each object could not be written.
     failures: HashMap<Key, HashMap<Key, String>>,
+    /// By cluster: why its agent could not be installed.
+    install_failures: HashMap<String, String>,
     entries: HashMap<Key, Entry>,
     secrets: HashMap<SecretName, KnownSecret>,
     members: Index<Topic, Key>,
@@ -85,6 +97,7 @@ impl World {
             policy,
             services: HashMap::new(),
             failures: HashMap::new(),
+            install_failures: HashMap::new(),
             entries: HashMap::new(),
             secrets: HashMap::new(),
             members: Index::default(),
@@ -93,7 +106,8 @@ impl World {
             memory_taken: HashMap::new(),
             channels: HashMap::new(),
             holders: Index::default(),
-            due: Vec::new(),
+            // It has a plan also before it exists.
+            due: vec![Key::new(Kind::Secret, NAMESPACE, DELETES_SECRET)],
         }
     }
 
@@ -130,6 +144,22 @@ impl World {
         } else {
             self.failures.insert(key.clone(), failures)
         };
+    }
+
+    /// Whether that is news.
+    pub fn note_install(&mut self, cluster: &str, failure: Option<String>) -> bool {
+        let earlier = match failure.clone() {
+            Some(failure) => self.install_failures.insert(cluster.to_owned(), failure),
+            None => self.install_failures.remove(cluster),
+        };
+        if earlier != failure {
+            self.changed(&Topic::Object(Key::cluster(cluster)));
+        }
+        earlier != failure
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.policy
     }
 
     pub fn apply(&mut self, kind: Kind, change: Change<Entry>) {

@@ -88,6 +88,11 @@ impl<'a> Snapshot<'a> {
         self.world.failures.get(key)?.get(target).map(String::as_str)
     }
 
+    /// It changes with the WorkloadCluster's topic.
+    pub fn install_failure(&self, cluster: &str) -> Option<&'a str> {
+        self.world.install_failures.get(cluster).map(String::as_str)
+    }
+
     pub fn policy(&self) -> &'a Policy {
         &self.world.policy
     }

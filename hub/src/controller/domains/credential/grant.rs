@@ -8,6 +8,7 @@ use crate::{
         plan::{Conditions, Obstacle, Plan, Severity, Write, credentials, grants, notices, some_of},
         world::{Snapshot, Topic},
     },
+    key::{Key, Kind},
     names::NAMESPACE,
 };
 
@@ -30,6 +31,12 @@ fn check(grant: &AccessGrantSpec, namespaces: usize, view: &Snapshot<'_>) -> Res
     if let Some(names) = some_of(missing, 5, ", ") {
         let message = format!("{NAMESPACE} has no Credential {names}; the rest of the grant holds");
         return Err(Obstacle::waiting("CredentialNotFound", message));
+    }
+    let missing =
+        grant.templates.iter().filter(|name| view.entry(&Key::new(Kind::ClusterTemplate, "", name)).is_none());
+    if let Some(names) = some_of(missing, 5, ", ") {
+        let message = format!("there is no ClusterTemplate {names}; the rest of the grant holds");
+        return Err(Obstacle::waiting("TemplateNotFound", message));
     }
     match namespaces {
         0 => Err(Obstacle::new(

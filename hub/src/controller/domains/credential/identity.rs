@@ -19,7 +19,7 @@ use crate::{
             local::Local,
             segment,
         },
-        world::{Service, Snapshot, Watched},
+        world::{Service, Snapshot, Topic, Watched},
     },
     key::{Key, Kind},
     names::{NAMESPACE, RESERVED_PREFIX},
@@ -31,8 +31,8 @@ const EXACT: [(&str, &str); 2] = [("/spec", "allowedNamespaces"), ("/spec", "nam
 
 /// The namespaces in which Cluster API builds with this credential. A grant alone opens it to none: providers copy
 /// material into a cluster's namespace, where its tenant would read it.
-fn open_to(_: &Key, _: &Snapshot<'_>) -> BTreeSet<String> {
-    BTreeSet::new()
+fn open_to(credential: &Key, view: &Snapshot<'_>) -> BTreeSet<String> {
+    view.members(Topic::BuiltWith(credential.clone())).map(|entry| entry.key.name.clone()).collect()
 }
 
 pub fn keep(

@@ -50,6 +50,9 @@ pub fn plan(cluster: &WorkloadCluster, status: &mut WorkloadClusterStatus, view:
         (Some((_, Ok(parcel))), Some(held)) if parcel.held.provider != held.provider => {
             courier.withdraw(held, "the cluster moves to another provider");
         }
+        (Some((_, Ok(parcel))), Some(held)) if held.k0rdent_names && !parcel.held.k0rdent_names => {
+            courier.withdraw(held, "the Secrets lose k0rdent's names");
+        }
         (Some((_, Ok(parcel))), _) => courier.deliver(parcel),
         (Some((_, Err(_))), Some(held)) if was_withdrawing || is_revoked(held, view) => {
             courier.withdraw(held, "the right to the credential was withdrawn");
@@ -94,7 +97,10 @@ fn prepare(cluster: &WorkloadCluster, cloud: &Cloud, view: &Snapshot<'_>) -> Res
         ));
     }
     let files = account.deliver(&cluster.key().name, &cloud.site);
-    let files = files.map_err(|fault| Obstacle::stalled("SpecInvalid", fault.to_string()))?;
+    let mut files = files.map_err(|fault| Obstacle::stalled("SpecInvalid", fault.to_string()))?;
+    let also = nave_cloud::k0rdent_name(provider).filter(|_| cloud.k0rdent_names == Some(true));
+    let copy = also.and_then(|(ours, theirs)| Some((theirs, files.iter().find(|(it, _)| *it == ours)?.1.clone())));
+    files.extend(copy);
 
     // Whoever can see the pods can see this, so it is keyed.
     let contents: Vec<&Data> = files.iter().map(|(_, data)| data).collect();
@@ -104,6 +110,7 @@ fn prepare(cluster: &WorkloadCluster, cloud: &Cloud, view: &Snapshot<'_>) -> Res
     let numbered = credential.status.as_ref().filter(|it| it.fingerprint.as_ref() == Some(&material.fingerprint));
     let held = Held {
         provider,
+        k0rdent_names: also.is_some(),
         credential: cloud.credential.clone(),
         source_namespace: source.namespace,
         revision: numbered.and_then(|status| status.revision),
@@ -171,7 +178,9 @@ impl<'a> Courier<'a> {
             self.show(CloudState::Withdrawing, Some(held.clone()), Err(Obstacle::waiting("Withdrawing", why)));
             return;
         }
-        let objects = nave_cloud::targets(held.provider).iter().map(|target| render(target, None)).collect();
+        let also = nave_cloud::k0rdent_name(held.provider).filter(|_| held.k0rdent_names).map(|(_, theirs)| theirs);
+        let objects =
+            nave_cloud::targets(held.provider).iter().chain(&also).map(|target| render(target, None)).collect();
         let removal = Draft { stages: vec![objects], ..Default::default() };
         let outcome = match self.send(removal.seal_deletion(&self.key, &Claim::of_cluster(&self.key.name).incarnation))
         {

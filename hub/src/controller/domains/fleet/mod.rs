@@ -54,6 +54,8 @@ pub fn plan(cluster: &WorkloadCluster, view: &Snapshot<'_>) -> Plan {
         copy_reports(channel, &mut status);
     }
     let outcome = connection.clone().and_then(|()| match placement::lacking(&status.capabilities) {
+        // It is open to nobody's VMs, as an ordered cluster is.
+        _ if spec.tenants.as_ref().is_some_and(Vec::is_empty) => Ok(()),
         Some(lacking) => {
             Err(Obstacle::stalled("CapabilitiesMissing", format!("it can run no VM until it has {lacking}")))
         }

@@ -1,0 +1,107 @@
+//! How an order's credential reaches the provider: as an identity, or as a Secret in the working namespace.
+
+use nave_crds::{Credential, cloud::Provider, marks, order::CredentialUse};
+use serde_json::{Value, json};
+
+use super::workspace::Workspace;
+use crate::{
+    controller::{
+        plan::{
+            Obstacle, credentials,
+            local::{self, Local},
+            orders::{self, Refusal, Usable},
+        },
+        world::Watched,
+    },
+    key::Kind,
+    names::NAMESPACE,
+};
+
+/// The Secret in the working namespace.
+pub const COPY: &str = "nave-credential";
+const SHORTEST_SECRET: usize = 4;
+
+fn is_copied(provider: Provider) -> bool {
+    matches!(provider, Provider::Openstack | Provider::Gcp | Provider::Kubevirt)
+}
+
+pub fn gate<'a>(home: &Workspace<'a>, provider: Provider) -> Result<Usable<'a>, Refusal> {
+    let usable = orders::gate(home.order, provider, home.view)?;
+    // Its machines remember the address that the earlier credential gave, and would send the lead's password there.
+    if home.credential().is_some_and(|earlier| earlier.namespace != NAMESPACE)
+        && usable.credential.key().namespace == NAMESPACE
+    {
+        let message = "a cluster that was built with this namespace's own credential cannot move to a granted one";
+        return Err(Refusal::new(CredentialUse::NotGranted, message));
+    }
+    Ok(usable)
+}
+
+fn built_with<'a>(home: &Workspace<'a>) -> Option<&'a Credential> {
+    let key = home.credential()?;
+    credentials::real(&key.namespace, &key.name, home.view)
+}
+
+/// Follows rotations also after an expiry or a withdrawal: the provider needs a working account to delete the cluster.
+pub fn keep_copy(home: &Workspace<'_>, local: &mut Local<'_>) -> Result<(), Obstacle> {
+    let credential = built_with(home).filter(|it| is_copied(it.spec.provider));
+    let Some(account) = credential.and_then(|it| credentials::read(it, home.view).material.ok()?.primary) else {
+        return Ok(());
+    };
+    let mut labels = home.labels();
+    labels[marks::AUDITED] = json!("true");
+    let manifest = json!({"metadata": {"labels": labels}, "data": account.for_cluster_api()});
+    local.keep(&home.key(Kind::Secret, COPY), manifest, &[("/data", "")])
+}
+
+/// The chart's value `clusterIdentity`.
+pub fn identity(home: &Workspace<'_>, account: &Usable<'_>) -> Result<Value, Obstacle> {
+    let credential = account.credential;
+    let provider = credential.spec.provider;
+    if is_copied(provider) {
+        return Ok(json!({"apiVersion": "v1", "kind": "Secret", "name": COPY, "namespace": home.name}));
+    }
+    let identity = credential.status.as_ref().and_then(|status| status.identity_ref.as_ref()).ok_or_else(|| {
+        let message =
+            format!("the credential has no Cluster API identity yet: the hub needs the provider for {provider}");
+        Obstacle::waiting("IdentityNotReady", message)
+    })?;
+    // Whoever can write the status of their own Credential must not be able to name another's identity there.
+    let key = credentials::identity_key(identity);
+    let owner = home.view.entry(&key).and_then(|entry| local::owner(entry.body.meta()));
+    if credential.key().namespace != NAMESPACE && owner != Some(credential.key()) {
+        return Err(Obstacle::waiting("IdentityNotReady", "the credential's Cluster API identity is being made"));
+    }
+    let namespace = identity.namespace.as_deref().unwrap_or(NAMESPACE);
+    Ok(
+        json!({"apiVersion": identity.api_version, "kind": identity.kind, "name": identity.name, "namespace": namespace}),
+    )
+}
+
+/// What must be taken out of other projects' messages before the order's author sees them, the longest first.
+pub fn secrets(home: &Workspace<'_>, pull_secret: Option<&[u8]>) -> Vec<String> {
+    let material = built_with(home).and_then(|it| credentials::read(it, home.view).material.ok());
+    let accounts = material.into_iter().flat_map(|it| it.primary.into_iter().chain(it.for_clusters));
+    let values = accounts.flat_map(|account| account.for_cluster_api()).map(|(key, value)| (key, value.0));
+    let mut words = Vec::new();
+    for (key, value) in values.chain(pull_secret.map(|text| (String::new(), text.into()))) {
+        confidential(&key.to_lowercase(), &json!(String::from_utf8_lossy(&value)), &mut words);
+        serde_json::from_slice(&value).iter().for_each(|document| confidential("", document, &mut words));
+    }
+    words.retain(|word| word.len() >= SHORTEST_SECRET);
+    words.sort_by_key(|word| std::cmp::Reverse(word.len()));
+    words
+}
+
+fn confidential(field: &str, value: &Value, words: &mut Vec<String>) {
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(field, value)| confidential(field, value, words)),
+        Value::Array(entries) => entries.iter().for_each(|entry| confidential(field, entry, words)),
+        Value::String(text)
+            if field == "auth" || ["password", "secret", "token", "key"].iter().any(|it| field.contains(it)) =>
+        {
+            words.push(text.clone());
+        }
+        _ => {}
+    }
+}

@@ -127,13 +127,18 @@ pub async fn patiently<T, F: Future<Output = Result<T>>>(step: impl Fn() -> F) -
 
 /// For a write of a Secret. The API server quotes the values that it finds fault with, and so may a webhook or a policy.
 pub fn describe_discreetly(error: &kube::Error) -> String {
+    let said = describe(error);
+    let (subject, cause) = said.split_once(" is forbidden: ").unwrap_or_default();
+    let is_about_the_name_alone = subject.starts_with("secrets")
+        && ["User ", "exceeded quota: ", "unable to create new content "].iter().any(|it| cause.starts_with(it));
     match refusal_code(error) {
-        Some(403) => "RBAC, a quota or an admission policy forbids it".into(),
+        Some(403) if is_about_the_name_alone => said,
+        Some(403) => "an admission policy or a webhook forbids it".into(),
         Some(404) => "its namespace does not exist".into(),
         Some(400 | 422) => "the API server or an admission policy finds it invalid".into(),
         Some(code) => format!("the API server answers with HTTP {code}"),
         None if matches!(error, kube::Error::SerdeError(_)) => "the API server's answer is unreadable".into(),
-        None => describe(error),
+        None => said,
     }
 }
 

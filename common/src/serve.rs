@@ -85,6 +85,7 @@ pub async fn handshake(tls: Arc<ServerConfig>, socket: TcpStream) -> std::io::Re
 }
 
 /// Serves HTTP/1.1 over TLS, with upgrades. `tls` is asked for each connection, so certificates can change.
+/// Each request has the caller's `SocketAddr` among its extensions.
 pub async fn https<F, B>(
     listener: TcpListener,
     tls: impl Fn() -> Arc<ServerConfig>,
@@ -97,7 +98,13 @@ pub async fn https<F, B>(
         let (tls, handler) = (tls(), handler.clone());
         async move {
             match handshake(tls, socket).await {
-                Ok((stream, chain)) => http(stream, move |request| handler(request, chain.clone())).await,
+                Ok((stream, chain)) => {
+                    let handler = move |mut request: Request| {
+                        request.extensions_mut().insert(peer);
+                        handler(request, chain.clone())
+                    };
+                    http(stream, handler).await;
+                }
                 Err(error) => tracing::debug!(%peer, "TLS handshake failed: {error}"),
             }
         }

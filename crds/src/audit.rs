@@ -40,7 +40,7 @@ pub struct CredentialAuditRecordSpec {
     /// The credentials that this concerns, as `namespace/name`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<String>,
-    /// The other namespaces that it concerns: up to a hundred that a grant gains or loses, or the one a use is for.
+    /// The other namespaces that it concerns: those that a grant gains or loses, a thousand to a record, or that of a use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<String>,
     /// Which fields changed, which revision arrived, or why it was refused. Never a value from a Secret.

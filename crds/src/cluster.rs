@@ -87,6 +87,12 @@ impl WorkloadCluster {
         self.status.as_ref()?.cloud.as_ref()?.held.as_ref()
     }
 
+    /// Those, and the ones that they are to replace.
+    pub fn holdings(&self) -> impl Iterator<Item = &Held> {
+        let cloud = self.status.iter().flat_map(|status| &status.cloud);
+        cloud.flat_map(|cloud| cloud.held.iter().chain(&cloud.replaced))
+    }
+
     pub fn cloud_state(&self) -> Option<CloudState> {
         Some(self.status.as_ref()?.cloud.as_ref()?.state)
     }
@@ -185,6 +191,9 @@ pub struct CloudStatus {
     pub state: CloudState,
     /// What is on the cluster, or may be. It is stored before anything is sent.
     pub held: Option<Held>,
+    /// What `held` replaces, until the cluster confirms that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<Held>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, JsonSchema, PartialEq, Serialize)]
@@ -208,6 +217,13 @@ pub struct Held {
     pub credential: CredentialRef,
     /// The namespace of the Credential that it meant: `nave-system` for a granted one.
     pub source_namespace: String,
+    /// The Tenant that it meant, so that one which joins the namespace later changes nothing.
+    pub tenant: Option<String>,
+    /// Whether they may hold the credential's main account.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub main_account: bool,
+    /// When the cluster was last without them. Consumers that started before are restarted.
+    pub since: Time,
     /// The credential's revision that the cluster has confirmed: the objects are written, and their consumers restarted.
     pub revision: Option<i64>,
 }

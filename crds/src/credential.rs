@@ -1,9 +1,12 @@
 //! `Credential` and `AccessGrant`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
-use kube::CustomResource;
+use kube::{
+    CustomResource,
+    core::{Selector, SelectorExt},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -46,6 +49,10 @@ pub const LEADS_NAMESPACE: &str = "nave-system";
     "!(has(self.workloadSecretRef) && has(self.deliverPrimary) && self.deliverPrimary)",
     "clusters get one account: give workloadSecretRef or deliverPrimary, not both"
 ))]
+#[schemars(transform = rule(
+    "!(has(self.secretRef) && has(self.workloadSecretRef) && self.secretRef.name == self.workloadSecretRef.name)",
+    "workloadSecretRef names the main account: if clusters are to have that, use deliverPrimary in its place"
+))]
 pub struct CredentialSpec {
     /// The cloud. Cannot change.
     pub provider: Provider,
@@ -58,7 +65,8 @@ pub struct CredentialSpec {
     pub identity_ref: Option<IdentityRef>,
     /// The Secret in this namespace that holds the narrower account that CCM and CSI get.
     pub workload_secret_ref: Option<SecretName>,
-    /// In `nave-system`, true lets CCM and CSI have the main account, which a cluster's administrator can then read.
+    /// True lets CCM and CSI have the main account, which a cluster's administrator can then read. Without the field,
+    /// false in `nave-system` and true elsewhere.
     pub deliver_primary: Option<bool>,
     /// When the material stops working. A certificate or a token that ends earlier counts instead.
     pub expires_at: Option<Time>,
@@ -217,6 +225,12 @@ pub struct AccessGrantSpec {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>", length(max = 256), inner(length(max = 253), pattern(DNS_NAME)))]
     pub templates: BTreeSet<String>,
+}
+
+/// Tests a namespace's labels. A selector without a term selects nothing here, and nor does an invalid one.
+pub fn selecting(selector: Option<&LabelSelector>) -> impl Fn(&BTreeMap<String, String>) -> bool + use<> {
+    let selector = selector.and_then(|it| Selector::try_from(it.clone()).ok()).filter(|it| !it.selects_all());
+    move |labels| selector.as_ref().is_some_and(|selector| selector.matches(labels))
 }
 
 #[skip_serializing_none]

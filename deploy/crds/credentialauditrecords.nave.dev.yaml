@@ -73,7 +73,7 @@ spec:
                 nullable: true
                 type: string
               namespaces:
-                description: "The other namespaces that it concerns: up to a hundred that a grant gains or loses, or the one a use is for."
+                description: "The other namespaces that it concerns: those that a grant gains or loses, a thousand to a record, or that of a use."
                 items:
                   type: string
                 type: array

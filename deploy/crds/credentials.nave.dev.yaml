@@ -81,9 +81,9 @@ spec:
                     type: string
                 type: object
               deliverPrimary:
-                description: >-
-                  In `nave-system`, true lets CCM and CSI have the main account, which a
-                  cluster's administrator can then read.
+                description: |-
+                  True lets CCM and CSI have the main account, which a cluster's administrator can then read. Without the field,
+                  false in `nave-system` and true elsewhere.
                 nullable: true
                 type: boolean
               description:
@@ -227,6 +227,8 @@ spec:
                 has(self.identityRef))
             - message: "clusters get one account: give workloadSecretRef or deliverPrimary, not both"
               rule: "!(has(self.workloadSecretRef) && has(self.deliverPrimary) && self.deliverPrimary)"
+            - message: "workloadSecretRef names the main account: if clusters are to have that, use deliverPrimary in its place"
+              rule: "!(has(self.secretRef) && has(self.workloadSecretRef) && self.secretRef.name == self.workloadSecretRef.name)"
           status:
             nullable: true
             properties:

@@ -400,6 +400,9 @@ spec:
                       k0rdentNames:
                         description: Whether those under k0rdent's names are among them.
                         type: boolean
+                      mainAccount:
+                        description: Whether they may hold the credential's main account.
+                        type: boolean
                       provider:
                         description: Whose Secrets and ConfigMaps.
                         enum:
@@ -415,14 +418,97 @@ spec:
                         format: int64
                         nullable: true
                         type: integer
+                      since:
+                        description: >-
+                          When the cluster was last without them. Consumers that started before are
+                          restarted.
+                        format: date-time
+                        type: string
                       sourceNamespace:
                         description: "The namespace of the Credential that it meant: `nave-system` for a granted one."
+                        type: string
+                      tenant:
+                        description: >-
+                          The Tenant that it meant, so that one which joins the namespace later changes
+                          nothing.
+                        nullable: true
                         type: string
                     required:
                     - credential
                     - provider
+                    - since
                     - sourceNamespace
                     type: object
+                  replaced:
+                    description: What `held` replaces, until the cluster confirms that.
+                    items:
+                      properties:
+                        credential:
+                          description: The reference that they were sent under.
+                          properties:
+                            name:
+                              description: The Credential.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              type: string
+                            namespace:
+                              description: "Whose right to it counts: `nave-system`, or a namespace that owns it or holds a grant."
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([a-z0-9-]*[a-z0-9])?$
+                              type: string
+                            tenant:
+                              description: For a grant that names tenants. Without it, the namespace's only Tenant.
+                              maxLength: 253
+                              nullable: true
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - name
+                          - namespace
+                          type: object
+                        k0rdentNames:
+                          description: Whether those under k0rdent's names are among them.
+                          type: boolean
+                        mainAccount:
+                          description: Whether they may hold the credential's main account.
+                          type: boolean
+                        provider:
+                          description: Whose Secrets and ConfigMaps.
+                          enum:
+                          - aws
+                          - azure
+                          - vsphere
+                          - openstack
+                          - gcp
+                          - kubevirt
+                          type: string
+                        revision:
+                          description: "The credential's revision that the cluster has confirmed: the objects are written, and their consumers restarted."
+                          format: int64
+                          nullable: true
+                          type: integer
+                        since:
+                          description: >-
+                            When the cluster was last without them. Consumers that started before are
+                            restarted.
+                          format: date-time
+                          type: string
+                        sourceNamespace:
+                          description: "The namespace of the Credential that it meant: `nave-system` for a granted one."
+                          type: string
+                        tenant:
+                          description: >-
+                            The Tenant that it meant, so that one which joins the namespace later changes
+                            nothing.
+                          nullable: true
+                          type: string
+                      required:
+                      - credential
+                      - provider
+                      - since
+                      - sourceNamespace
+                      type: object
+                    type: array
                   state:
                     description: "`Refused` means that nothing new is sent."
                     enum:

@@ -44,6 +44,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
+  # To tell a tenant's pod from the API server, when something calls a webhook.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [list, watch]
@@ -94,6 +98,13 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: nave-controller, namespace: nave-system}
 rules:
+  # It can give leads only rights that it has.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [update]
+  - apiGroups: [nave.dev]
+    resources: [credentials]
+    verbs: [update, patch]
   - apiGroups: [""]
     resources: [services]
     resourceNames: [nave-gateway]
@@ -117,7 +128,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [secrets]}
-      - {apiGroups: [nave.dev], apiVersions: ["*"], operations: [CREATE, DELETE], resources: [credentials]}
+      - {apiGroups: [nave.dev], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [credentials]}
       - apiGroups: [infrastructure.cluster.x-k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -131,14 +142,17 @@ spec:
     - name: it
       expression: "oldObject != null ? dyn(oldObject) : dyn(object)"
     - name: isOwned
-      expression: has(variables.it.metadata.labels) && 'nave.dev/owned' in variables.it.metadata.labels
+      expression: >-
+        variables.resource != 'credentials'
+        && has(variables.it.metadata.labels) && 'nave.dev/owned' in variables.it.metadata.labels
     - name: isFixture
       expression: >-
         variables.resource == 'secrets' && object != null && request.namespace == 'nave-system'
         && request.name in ['nave-ca', 'nave-gateway-tls', 'nave-fingerprint-key']
     - name: isCopy
       expression: >-
-        variables.resource == 'credentials' && !has(variables.it.spec.secretRef) && !has(variables.it.spec.identityRef)
+        variables.resource == 'credentials' && request.operation != 'UPDATE'
+        && !has(variables.it.spec.secretRef) && !has(variables.it.spec.identityRef)
     - name: isLabelling
       expression: >-
         variables.resource == 'secrets' && object != null && oldObject != null
@@ -177,6 +191,11 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: [credentialauditrecords]
+      - apiGroups: [apiextensions.k8s.io]
+        apiVersions: ["*"]
+        operations: [DELETE]
+        resources: [customresourcedefinitions]
+        resourceNames: [credentialauditrecords.nave.dev]
   validations:
     - message: an audit record cannot be changed; Nave's controller makes it, and removes it after --audit-retention
       reason: Forbidden

@@ -112,6 +112,7 @@ spec:
       reason: Forbidden
       expression: >-
         variables.resource == 'configmaps' ? variables.it.metadata.name == 'nave-templates'
+        : variables.resource == 'roles' && request.namespace == 'nave-system' ? request.name == 'nave-platform-lead'
         : variables.resource == 'workloadclusters' ? variables.it.metadata.?labels[?'nave.dev/owned'].hasValue()
         : variables.home.metadata.?labels[?'nave.dev/ordered-in'].hasValue()
     - message: Nave's controller binds each ClusterRole only to the account that it is for

@@ -1,10 +1,14 @@
-# Bind this with a ClusterRoleBinding, and also the Role of the same name in nave-system.
+# Bind this with a ClusterRoleBinding, and also the Role of the same name that the controller keeps in nave-system.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nave-platform-lead}
 rules:
+  # Whoever can write a Credential can have the Secrets beside it delivered, so that right is the Role's.
   - apiGroups: [nave.dev]
-    resources: [credentials, accessgrants, clustertemplates]
+    resources: [credentials]
+    verbs: [get, list, watch]
+  - apiGroups: [nave.dev]
+    resources: [accessgrants, clustertemplates]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [nave.dev]
     resources: [workloadclusters]
@@ -20,16 +24,7 @@ rules:
     resources: [namespaces, events]
     verbs: [get, list, watch]
 ---
-# It cannot read, because the hub's CA lies in this namespace too. The policy nave-secrets keeps it off the hub's own.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: nave-platform-lead, namespace: nave-system}
-rules:
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [create, update, patch, delete]
----
-# The answer to a patch holds the whole Secret, and a token Secret fills itself. Neither may serve in place of a read.
+# Leads create and delete Secrets beside the hub's own. The answer to a delete can hold the Secret, and a token fills itself.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: nave-secrets}
@@ -45,7 +40,7 @@ spec:
       expression: >-
         [object, oldObject].all(secret, secret == null
           || !secret.metadata.name.startsWith('nave-') && secret.type in ['Opaque', 'kubernetes.io/basic-auth'])
-        || authorizer.group('').resource('secrets').namespace('nave-system').name(request.name).check('get').allowed()
+        || authorizer.group('').resource('secrets').namespace('nave-system').check('get').allowed()
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -40,6 +40,7 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("ConfigMap", "v1", "configmaps", true),
     ("ServiceAccount", "v1", "serviceaccounts", true),
     ("Lease", "coordination.k8s.io/v1", "leases", true),
+    ("Pod", "v1", "pods", true),
     ("Event", "v1", "events", true),
     ("ResourceQuota", "v1", "resourcequotas", true),
     ("PersistentVolumeClaim", "v1", "persistentvolumeclaims", true),
@@ -110,6 +111,13 @@ impl Kube {
             .await
             .map(|stored| json!(stored))
             .map_err(|error| describe(&error))
+    }
+
+    pub async fn create(&self, mut object: Value) -> Result<Value, String> {
+        let kind = object["kind"].as_str().unwrap().to_owned();
+        object["apiVersion"] = json!(resource_of(&kind).0.api_version);
+        let created = self.api(&kind).create(&Default::default(), &serde_json::from_value(object).unwrap()).await;
+        created.map(|stored| json!(stored)).map_err(|error| describe(&error))
     }
 
     pub async fn apply(&self, objects: impl IntoIterator<Item = Value>) {

@@ -46,6 +46,8 @@ pub mod reason {
     pub const DISK_LOST: &str = "DiskLost";
     /// The cluster's API server, or the agent itself, refused a write.
     pub const REFUSED: &str = "Refused";
+    /// The agent may not even read an object in another's namespace.
+    pub const UNSEEN: &str = "RightsMissing";
     /// A namespace that is to be deleted still holds a VM or a volume.
     pub const OCCUPIED: &str = "NamespaceOccupied";
 }

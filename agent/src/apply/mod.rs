@@ -57,7 +57,7 @@ pub async fn turn(agent: Arc<Agent>, key: String) -> Next {
             Some(Verdict::Blocked(..)) | None => false,
         };
     let verdict = match verdict {
-        Some(Verdict::Blocked(reason::REFUSED | reason::OCCUPIED, message))
+        Some(Verdict::Blocked(reason::REFUSED | reason::OCCUPIED | reason::UNSEEN, message))
             if agent.queue.failures(&key) < QUIET_FAILURES =>
         {
             Verdict::Waiting(message)

@@ -66,6 +66,9 @@ pub async fn perform(client: &Client, action: Action) -> Lesson {
         let message = format!("cannot {verb} {id}: {cause}");
         tracing::warn!("{message}");
         Outcome::Failed(match refusal_code(&error) {
+            Some(403) if matches!(action, Action::Fetch(_)) && id.kind.is_granted_by_name() => {
+                Verdict::Blocked(reason::UNSEEN, message)
+            }
             Some(400..=428) => Verdict::Blocked(reason::REFUSED, message),
             _ => Verdict::Waiting(message),
         })

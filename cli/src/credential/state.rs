@@ -58,6 +58,9 @@ pub fn summary(status: &CredentialStatus) -> String {
 
 /// `3 clusters: east (at revision 1), west (at revision 1) and 1 more`, or None once the old password can go.
 pub fn behind(status: &CredentialStatus) -> Option<String> {
+    if let Some(identity) = status.observed.condition("IdentityReady").filter(|it| it.status != "True") {
+        return Some(format!("its Cluster API identity: {}", identity.message));
+    }
     let number = status.clusters_behind.filter(|number| *number > 0)?;
     let first = status.clusters.iter().take(usize::try_from(number).unwrap_or_default());
     let names: Vec<String> = first.map(lag).collect();

@@ -114,7 +114,7 @@ impl Wanted<'_> {
             (held.source_namespace == self.source && held.credential.name == self.name)
                 && (!self.is_copy || self.through.contains(&held.credential.namespace))
         };
-        let held = cloud.and_then(|cloud| cloud.held.as_ref()).filter(is_ours);
+        let held = cluster.holdings().find(is_ours);
         let asked = cluster.spec.cloud.as_ref().map(|cloud| &cloud.credential);
         let asks = asked.is_some_and(|asked| asked.name == self.name && self.through.contains(&asked.namespace));
         let condition = cluster.status.as_ref().and_then(|status| status.observed.condition("CloudSecretsDelivered"));

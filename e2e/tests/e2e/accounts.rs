@@ -132,6 +132,16 @@ impl Lab {
         (name, lead.within(SYSTEM))
     }
 
+    /// Waits until a lead may change the Secret of a new Credential.
+    pub async fn opens_to(&self, lead: &Kube, secret: &str) {
+        let trial = kube::api::PostParams { dry_run: true, ..Default::default() };
+        eventually("the lead's rights", async || {
+            let stored = self.hub.within(SYSTEM).api("Secret").get(secret).await.unwrap();
+            lead.api("Secret").replace(secret, &trial, &stored).await.map_err(|error| error.to_string())
+        })
+        .await;
+    }
+
     /// Waits until the cluster's cloud Secrets have this reason for its current spec, and gives the cluster.
     pub async fn cloud_says(&self, cluster: &str, reason: &str) -> Value {
         let says = |cluster: &Value| {

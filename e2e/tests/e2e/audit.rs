@@ -1,16 +1,23 @@
 //! The audit trail.
 
+use futures::{StreamExt, stream};
 use kube::api::{DeleteParams, Patch, PatchParams};
 use nave_common::client::refusal_code;
 use nave_crds::cloud::Provider::Aws;
 use nave_e2e::{eventually, manifests::named};
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpSocket,
+};
+use tokio_rustls::TlsConnector;
 
 use crate::{
     accounts::{SYSTEM, cloud, credential, grant, material, secret},
     lab::{Lab, assert_contains, text},
 };
 
+const DEFINITION: &str = "credentialauditrecords.nave.dev";
 const RECORD: &str = "CredentialAuditRecord";
 
 #[tokio::test]
@@ -19,7 +26,9 @@ async fn each_change_is_recorded_with_its_user_as_attempted_and_committed_and_ou
     let ((user, lead), name) = (lab.lead().await, &lab.hub.namespace);
     let mut cluster = named("WorkloadCluster", name, cloud(Aws, SYSTEM, name));
     cluster["spec"]["region"] = json!("nowhere");
-    lead.apply([secret(name, material(Aws, "first")), credential(name, Aws, json!({}))]).await;
+    lead.create(secret(name, material(Aws, "first"))).await.unwrap();
+    lead.apply([credential(name, Aws, json!({}))]).await;
+    lab.opens_to(&lead, name).await;
     lead.ready("Credential", name).await;
     let described = |text: &str| json!({"spec": {"description": text}});
     let trial = PatchParams::default().dry_run();
@@ -81,16 +90,17 @@ async fn each_change_is_recorded_with_its_user_as_attempted_and_committed_and_ou
 async fn an_attempt_that_fails_later_is_never_committed() {
     let lab = Lab::shared().await;
     let (user, engineer) = lab.engineer().await;
-    let first = credential("own", Aws, json!({}));
-    engineer.apply([first]).await;
-    let mut again = credential("own", Aws, json!({"description": "again"}));
-    again["apiVersion"] = json!("nave.dev/v1alpha1");
-    let refused = engineer.api("Credential").create(&Default::default(), &serde_json::from_value(again).unwrap()).await;
-    assert_eq!(refusal_code(&refused.unwrap_err()), Some(409));
+    engineer.create(credential("own", Aws, json!({}))).await.unwrap();
+    lab.record(json!({"user": user, "action": "Create", "outcome": "Committed"})).await;
+    assert_contains(&engineer.create(credential("own", Aws, json!({}))).await.unwrap_err(), "already exists");
+    // The controller's next write leaves the object just as that attempt would have made it.
+    engineer.apply([secret("own", material(Aws, "any"))]).await;
+    engineer.ready("Credential", "own").await;
     engineer.delete("Credential", "own").await;
     lab.record(json!({"user": user, "action": "Delete", "outcome": "Committed"})).await;
-    lab.record(json!({"user": user, "action": "Create", "outcome": "Committed"})).await;
-    let count = async |outcome| lab.records(&json!({"user": user, "action": "Create", "outcome": outcome})).await.len();
+    let creations =
+        |outcome| json!({"user": user, "action": "Create", "outcome": outcome, "object": {"kind": "Credential"}});
+    let count = async |outcome| lab.records(&creations(outcome)).await.len();
     assert_eq!((count("Attempted").await, count("Committed").await), (2, 1));
 }
 
@@ -115,10 +125,17 @@ async fn reads_and_what_rbac_refuses_show_through_the_api_servers_audit_webhook(
 
     // A Secret that is made again has no label yet, so admission does not see that.
     let (lead_name, lead) = lab.lead().await;
+    lab.opens_to(&lead, &name).await;
+    let by_lead = |action: &str, verb: &str| json!({"user": lead_name, "action": action, "outcome": "Committed", "credentials": credentials, "message": verb});
     lead.delete("Secret", &name).await;
-    lead.apply([secret(&name, material(Aws, "again"))]).await;
-    lab.record(json!({"user": lead_name, "impersonator": "admin", "credentials": credentials, "message": "patch"}))
-        .await;
+    lead.create(secret(&name, material(Aws, "again"))).await.unwrap();
+    lab.record(by_lead("Create", "create")).await;
+    // The answer to a patch holds the Secret, and the event may arrive when all of it is gone.
+    lead.until("Secret", &name, |it| it["metadata"]["labels"].is_object()).await;
+    lead.patch("Secret", &name, json!({})).await;
+    lead.delete("Credential", &name).await;
+    lead.delete("Secret", &name).await;
+    lab.record(by_lead("Read", "patch")).await;
 
     // Only the API server may tell of reads.
     let kubeconfig = std::fs::read(lab.sandbox.layout.audit_kubeconfig()).unwrap();
@@ -149,6 +166,7 @@ async fn nobody_edits_a_record_and_an_auditor_reads_them_and_no_secret() {
         lab.hub.try_patch(RECORD, first, json!({"metadata": {"labels": {"a": "b"}}})).await.unwrap_err(),
         lab.hub.try_apply(&forged).await.unwrap_err(),
         lab.hub.try_delete(RECORD, first).await.unwrap_err(),
+        lab.hub.try_delete("CustomResourceDefinition", DEFINITION).await.unwrap_err(),
     ] {
         assert_contains(&refusal, "an audit record cannot be changed");
     }
@@ -179,9 +197,63 @@ async fn a_write_that_cannot_be_recorded_fails_and_old_records_go() {
         system.apply([secret("unrelated", json!({"cause": cause}))]).await;
         system.patch("WorkloadCluster", "east", json!({"spec": {"region": cause}})).await;
     };
-    system.delete("CustomResourceDefinition", "credentialauditrecords.nave.dev").await;
-    system.gone("CustomResourceDefinition", "credentialauditrecords.nave.dev").await;
+    system.delete("ValidatingAdmissionPolicyBinding", "nave-audit").await;
+    eventually("the policy's end", async || system.try_delete("CustomResourceDefinition", DEFINITION).await).await;
+    system.gone("CustomResourceDefinition", DEFINITION).await;
     all_fail("cannot be recorded").await;
     lab.sandbox.part("stop", "controller");
     all_fail("failed calling webhook").await;
+}
+
+#[tokio::test]
+async fn a_tenant_can_neither_swell_nor_misfile_records_and_is_stopped_past_its_rate() {
+    let lab = Lab::own(&["--guests", "echo"], &[]).await;
+    let (user, engineer) = lab.engineer().await;
+    let marks = json!({
+        "labels": {"nave.dev/audited": "true", "nave.dev/owned": "true"},
+        "annotations": {"nave.dev/credential": "x".repeat(100_000), "nave.dev/owner": "Credential/other/theirs"},
+    });
+    let trial = |index: usize| named("Secret", &format!("s{index}"), json!({"metadata": marks}));
+    engineer.create(trial(0)).await.unwrap();
+    let record = lab.record(json!({"user": user, "action": "Create"})).await;
+    assert!(record["credentials"].is_null(), "{}", record.to_string().len());
+
+    // Admission sees each of these before storage refuses it.
+    let again = || engineer.create(credential("own", Aws, json!({})));
+    let outcomes: Vec<_> = stream::iter(0..1010).map(|_| again()).buffered(8).collect().await;
+    let is_limited =
+        |outcome: &&Result<Value, String>| outcome.as_ref().is_err_and(|it| it.contains("1000 audited changes"));
+    assert!((11..20).contains(&outcomes.iter().filter(is_limited).count()));
+    lab.leads_credential(Aws, "main", "workload").await;
+}
+
+#[tokio::test]
+async fn a_tenants_pod_cannot_call_the_webhooks() {
+    let lab = Lab::shared().await;
+    let port = lab.sandbox.layout.settings().unwrap().ports.controller.webhook;
+    let ca = lab.hub.within(SYSTEM).secret_value("nave-ca", "tls.crt").await;
+    let pin = nave_link::tls::Subject::of_pem(&ca).unwrap().key_sha256;
+    let call = async |from: &str| {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(format!("{from}:0").parse().unwrap()).unwrap();
+        let stream = socket.connect(([127, 0, 0, 1], port).into()).await.unwrap();
+        let tls = TlsConnector::from(nave_link::tls::client(&pin, nave_link::tls::CONTROLLER, None).unwrap());
+        let mut stream = tls.connect("any".try_into().unwrap(), stream).await.unwrap();
+        stream.write_all(b"POST /credentials HTTP/1.1\r\nhost: x\r\nconnection: close\r\n\r\n").await.unwrap();
+        let mut answer = String::new();
+        let _ = stream.read_to_string(&mut answer).await;
+        answer
+    };
+    for (namespace, address) in [(lab.hub.namespace.as_str(), "127.0.9.1"), ("kube-system", "127.0.9.2")] {
+        let pods = lab.hub.within(namespace);
+        pods.until("ServiceAccount", "default", Value::is_object).await;
+        pods.apply([named("Pod", "caller", json!({"spec": {"containers": [{"name": "c", "image": "none"}]}}))]).await;
+        let status = Patch::Merge(json!({"status": {"podIP": address, "podIPs": [{"ip": address}]}}));
+        pods.api("Pod").patch_status("caller", &PatchParams::default(), &status).await.unwrap();
+    }
+    eventually("the refusal", async || {
+        Some(call("127.0.9.1").await).filter(|it| it.contains("is the pod")).ok_or("none".into())
+    })
+    .await;
+    assert_contains(&call("127.0.9.2").await, "the body is not an AdmissionReview");
 }

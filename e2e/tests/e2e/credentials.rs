@@ -61,6 +61,7 @@ async fn what_cannot_be_a_credential_is_refused_at_once() {
         (ours, credential("x", Azure, identity.clone()), "only in nave-system"),
         (ours, credential("x", Vsphere, json!({"vsphere": null})), "vsphere.server"),
         (ours, credential("fixed", Azure, json!({})), "provider cannot be changed"),
+        (system, credential("x", Aws, json!({"workloadSecretRef": {"name": "x"}})), "names the main account"),
         (system, credential("x", Aws, identity), "no identity of provider aws"),
         (system, credential("x", Aws, json!({"secretRef": {"name": "nave-ca"}})), "the hub's own"),
     ] {
@@ -150,6 +151,12 @@ async fn a_grant_for_tenants_serves_only_those_and_a_credential_in_use_stays() {
 
     let for_tenant = |tenant: &str| json!({"spec": {"cloud": {"credential": {"tenant": tenant}}}});
     lab.hub.apply([like("Tenant", "other", json!({}))]).await;
+    lab.hub.ready("Tenant", "other").await;
+    // The cluster was acme's, and stays so.
+    assert_eq!(lab.cloud_says(home, "ClusterNotConnected").await["status"]["cloud"]["held"]["tenant"], "acme");
+    lab.hub.patch("WorkloadCluster", home, json!({"spec": {"cloud": null}})).await;
+    lab.hub.until("WorkloadCluster", home, |it| it["status"]["cloud"].is_null()).await;
+    lab.hub.patch("WorkloadCluster", home, cloud(Aws, home, &name)).await;
     lab.cloud_says(home, "NotGranted").await;
     lab.hub.patch("WorkloadCluster", home, for_tenant("other")).await;
     lab.cloud_says(home, "NotGranted").await;
@@ -157,8 +164,10 @@ async fn a_grant_for_tenants_serves_only_those_and_a_credential_in_use_stays() {
     lab.cloud_says(home, "ClusterNotConnected").await;
 
     lab.hub.delete("WorkloadCluster", home).await;
-    system.delete(CREDENTIAL, &name).await;
+    lab.hub.ready(CREDENTIAL, &name).await;
+    lab.hub.delete("Tenant", "acme").await;
     lab.hub.gone(CREDENTIAL, &name).await;
+    system.delete(CREDENTIAL, &name).await;
     lab.hub.says("AccessGrant", &name, "CredentialNotFound", &name).await;
 }
 

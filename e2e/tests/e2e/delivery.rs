@@ -200,6 +200,43 @@ async fn only_a_lead_gives_or_takes_the_main_account_and_trouble_removes_nothing
 }
 
 #[tokio::test]
+async fn a_cluster_that_is_away_holds_its_old_credential_until_it_confirms_the_new_one() {
+    let lab = lab().await;
+    let (system, home) = (lab.hub.within(SYSTEM), &lab.hub.namespace);
+    let name = lab.leads_credential(Aws, "main", "granted").await;
+    lab.grant(&name).await;
+    lab.hub.patch(CLUSTER, "east", cloud(Aws, home, &name)).await;
+    lab.cloud_says("east", "AsExpected").await;
+
+    lab.sandbox.part("stop", "agent-east");
+    lab.hub.apply([secret(&name, material(Aws, "own")), credential(&name, Aws, json!({}))]).await;
+    lab.hub.until(CLUSTER, "east", |it| it["status"]["cloud"]["held"]["sourceNamespace"] == *home).await;
+    system.apply([secret(&format!("{name}-workload"), material(Aws, "rotated"))]).await;
+    assert_eq!(
+        system.until("Credential", &name, |it| it["status"]["revision"] == 2).await["status"]["clustersBehind"],
+        1
+    );
+    assert_contains(&system.try_delete("Credential", &name).await.unwrap_err(), "WorkloadCluster east");
+    lab.sandbox.part("start", "agent-east");
+    system.until("Credential", &name, |it| it["status"]["clusterCount"] == 0).await;
+    assert_eq!(key_on(&lab.east).await, "own");
+    lab.record(json!({"action": "Withdraw", "outcome": "Committed", "credentials": [format!("{SYSTEM}/{name}")]}))
+        .await;
+
+    lab.hub.delete("Credential", &name).await;
+    system.until("Credential", &name, |it| it["status"]["clusters"][0]["revision"] == 2).await;
+    assert_eq!(key_on(&lab.east).await, "rotated");
+
+    // A lead who takes the main account back does so also when what is to replace it is missing.
+    let set = async |spec: Value| system.patch("Credential", &name, json!({"spec": spec})).await;
+    set(json!({"workloadSecretRef": null, "deliverPrimary": true})).await;
+    system.until("Credential", &name, |it| it["status"]["clusters"][0]["revision"] == 3).await;
+    set(json!({"workloadSecretRef": {"name": "missing"}, "deliverPrimary": null})).await;
+    lab.cloud_says("east", "Invalid").await;
+    holds_nothing_of(&lab.east, Aws).await;
+}
+
+#[tokio::test]
 async fn a_secret_that_is_not_ours_stays_and_missing_rights_are_named() {
     let lab = lab().await;
     let pods = lab.east.within("kube-system");
@@ -214,7 +251,10 @@ async fn a_secret_that_is_not_ours_stays_and_missing_rights_are_named() {
     let binding = pods.get("RoleBinding", "nave-agent-aws").await;
     pods.delete("RoleBinding", "nave-agent-aws").await;
     lab.hub.patch(CLUSTER, "east", cloud(Aws, &lab.hub.namespace, "own")).await;
-    assert_contains(&lab.cloud_says("east", "Refused").await.to_string(), "cloud/aws.yaml");
+    assert_contains(&lab.cloud_says("east", "RightsMissing").await.to_string(), "cloud/aws.yaml");
+    // Naming a provider that the agent has no rights for can be taken back.
+    withdraw(&lab).await;
+    lab.hub.patch(CLUSTER, "east", cloud(Aws, &lab.hub.namespace, "own")).await;
     let terms = json!({"roleRef": binding["roleRef"], "subjects": binding["subjects"]});
     pods.apply([named("RoleBinding", "nave-agent-aws", terms)]).await;
     lab.cloud_says("east", "AsExpected").await;

@@ -130,22 +130,33 @@ async fn material_reaches_nothing_that_an_engineer_reads_and_no_log_event_status
     let mut binding = lab.hub.list("RoleBinding").await.remove(0);
     binding =
         json!({"roleRef": {"kind": "ClusterRole", "name": "nave-platform-lead"}, "subjects": binding["subjects"]});
-    for (place, attempt) in [
-        (home, credential("ungranted", Aws, json!({"secretRef": null}))),
-        (home, credential("x", Aws, json!({"secretRef": {"name": "ungranted", "namespace": SYSTEM}}))),
-        (home, credential("x", Aws, json!({"secretRef": {"name": "../nave-system/ungranted"}}))),
-        (home, credential("x", Vsphere, json!({"secretRef": null, "identityRef": identity}))),
-        (home, named("Credential", &vsphere, json!({"spec": {"vsphere": {"server": "engineer.example.com"}}}))),
-        (home, named("Credential", &vsphere, json!({"spec": {"deliverPrimary": true}}))),
-        (home, grant("x", json!({"namespaces": [home], "credentials": ["ungranted"]}))),
-        (home, named("WorkloadCluster", "west", cloud(Aws, SYSTEM, "ungranted"))),
-        (home, named("VSphereClusterIdentity", text(&identity["name"]), json!({"spec": {"allowedNamespaces": {}}}))),
-        (home, named("Namespace", home, json!({"metadata": {"labels": {"granted": "everything"}}}))),
-        (home, named("RoleBinding", "x", binding)),
-        (SYSTEM, credential("x", Aws, json!({"secretRef": {"name": "ungranted"}}))),
-        (SYSTEM, named("Secret", "ungranted", json!({}))),
+    let (no_right, no_secret, read_only) = ("forbidden", "must name a Secret", "read-only");
+    for (place, attempt, cause) in [
+        (home, credential("ungranted", Aws, json!({"secretRef": null})), no_secret),
+        (home, credential("x", Aws, json!({"secretRef": {"name": "ungranted", "namespace": SYSTEM}})), "not declared"),
+        (home, credential("x", Aws, json!({"secretRef": {"name": "../nave-system/ungranted"}})), "should match"),
+        (home, credential("x", Vsphere, json!({"secretRef": null, "identityRef": identity})), "only in nave-system"),
+        (
+            home,
+            named("Credential", &vsphere, json!({"spec": {"vsphere": {"server": "engineer.example.com"}}})),
+            read_only,
+        ),
+        (home, named("Credential", &vsphere, json!({"spec": {"deliverPrimary": true}})), read_only),
+        (home, grant("x", json!({"namespaces": [home], "credentials": ["ungranted"]})), no_right),
+        (home, named("WorkloadCluster", "west", cloud(Aws, SYSTEM, "ungranted")), no_right),
+        (
+            home,
+            named("VSphereClusterIdentity", text(&identity["name"]), json!({"spec": {"allowedNamespaces": {}}})),
+            no_right,
+        ),
+        (home, named("Namespace", home, json!({"metadata": {"labels": {"granted": "everything"}}})), no_right),
+        (home, named("RoleBinding", "x", binding), no_right),
+        (SYSTEM, credential("x", Aws, json!({"secretRef": {"name": "ungranted"}})), no_right),
+        (SYSTEM, named("Secret", "ungranted", json!({})), no_right),
     ] {
-        answers += &engineer.within(place).try_apply(&attempt).await.expect_err(&attempt.to_string());
+        let answer = engineer.within(place).try_apply(&attempt).await.expect_err(&attempt.to_string());
+        assert_contains(&answer, cause);
+        answers += &answer;
     }
     let forged = Patch::Merge(
         json!({"status": {"secrets": [{"namespace": SYSTEM, "name": "ungranted", "resourceVersion": "1"}]}}),
@@ -155,9 +166,7 @@ async fn material_reaches_nothing_that_an_engineer_reads_and_no_log_event_status
 
     // A forged copy that got past admission, as in a restore, gives nothing and is removed.
     let controller = Kube::new(client::from_config(lab.sandbox.config_of("controller").await).unwrap()).within(home);
-    let mut copy = credential("ungranted", Aws, json!({"secretRef": null}));
-    copy["apiVersion"] = json!("nave.dev/v1alpha1");
-    controller.api("Credential").create(&Default::default(), &serde_json::from_value(copy).unwrap()).await.unwrap();
+    controller.create(credential("ungranted", Aws, json!({"secretRef": null}))).await.unwrap();
     lab.hub.patch("WorkloadCluster", "west", cloud(Aws, home, "ungranted")).await;
     lab.cloud_says("west", "NotGranted").await;
     engineer.gone("Credential", "ungranted").await;
@@ -230,23 +239,29 @@ fn the_search_finds_a_marker_at_any_offset_of_base64() {
 }
 
 #[tokio::test]
-async fn a_lead_reads_no_secret_and_cannot_get_at_the_hubs_own() {
+async fn a_lead_reaches_only_the_secrets_that_the_leads_credentials_name() {
     let lab = Lab::shared().await;
     let (_, lead) = lab.lead().await;
     let token = json!({
         "type": "kubernetes.io/service-account-token",
         "metadata": {"annotations": {"kubernetes.io/service-account.name": "nave-controller"}},
     });
-    lead.apply([secret(&lab.hub.namespace, material(Aws, "any"))]).await;
+    let (name, elsewhere) = (&lab.hub.namespace, lead.within(&lab.hub.namespace));
+    lead.create(secret(name, material(Aws, "any"))).await.unwrap();
     for (refusal, cause) in [
-        (lead.try_patch("Secret", "nave-ca", json!({})).await.map(drop), "none whose name begins with nave-"),
+        // Were it authorised, the answer to this would quote the Secret before admission had a say.
+        (lead.try_patch("Secret", "nave-ca", json!({"type": 1})).await.map(drop), "cannot patch"),
+        (lead.try_patch("Secret", name, json!({})).await.map(drop), "cannot patch"),
         (lead.try_delete("Secret", "nave-fingerprint-key").await, "none whose name begins with nave-"),
-        (lead.try_apply(&named("Secret", "token", token)).await.map(drop), "only Opaque Secrets"),
-        (lead.api("Secret").get("nave-ca").await.map(drop).map_err(|error| describe(&error)), "forbidden"),
-        (lead.within(&lab.hub.namespace).try_apply(&secret("x", json!({}))).await.map(drop), "forbidden"),
+        (lead.create(named("Secret", "token", token)).await.map(drop), "only Opaque Secrets"),
+        (lead.api("Secret").list(&Default::default()).await.map(drop).map_err(|it| describe(&it)), "cannot list"),
+        (elsewhere.create(secret("x", json!({}))).await.map(drop), "cannot create"),
+        (elsewhere.create(credential("x", Aws, json!({}))).await.map(drop), "cannot create"),
     ] {
         assert_contains(&refusal.unwrap_err(), cause);
     }
+    lead.apply([credential(name, Aws, json!({}))]).await;
+    lab.opens_to(&lead, name).await;
 }
 
 #[tokio::test]

@@ -37,7 +37,8 @@ async fn is_known_to(mut server: Config, credentials: &Config) -> bool {
 
 #[tokio::test]
 async fn the_hub_holds_no_credential_for_a_workload_cluster_and_the_agent_none_for_the_hub() {
-    let lab = Lab::shared().await;
+    // Other tests store kubeconfigs on the shared hub, as KubeVirt credentials and for ordered clusters.
+    let lab = Lab::own(&["--guests", "echo"], &[]).await;
     lab.quickstart().await;
     let sandbox = lab.sandbox;
     let on_hub =

@@ -66,9 +66,13 @@ impl Policy {
             data: Some([(KEY.into(), ByteString(nave_link::tls::random_hex::<32>().into()))].into()),
             ..Default::default()
         };
-        let stored = match secrets.create(&Default::default(), &fresh).await {
-            Err(error) if refusal_code(&error) == Some(409) => secrets.get(FINGERPRINT_SECRET).await,
-            created => created,
+        // A full quota would refuse the create of one that exists.
+        let stored = match secrets.get_opt(FINGERPRINT_SECRET).await.transpose() {
+            Some(found) => found,
+            None => match secrets.create(&Default::default(), &fresh).await {
+                Err(error) if refusal_code(&error) == Some(409) => secrets.get(FINGERPRINT_SECRET).await,
+                created => created,
+            },
         };
         let unusable = || format!("cannot use the Secret {NAMESPACE}/{FINGERPRINT_SECRET}");
         let key = stored.with_context(unusable)?.data.and_then(|mut data| data.remove(KEY));

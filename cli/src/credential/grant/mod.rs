@@ -193,7 +193,8 @@ type Labels = BTreeMap<String, BTreeMap<String, String>>;
 fn advice(request: &Request, withdraw: bool, grants: &[AccessGrant], labels: Option<&Labels>) -> Vec<String> {
     let (name, known) = (&request.credential, || labels.into_iter().flatten());
     let selected = |by: &Option<LabelSelector>| -> BTreeSet<String> {
-        known().filter(|(_, labels)| selector::matches(by.as_ref(), labels)).map(|(name, _)| name.clone()).collect()
+        let selects = nave_crds::credential::selecting(by.as_ref());
+        known().filter(|(_, labels)| selects(labels)).map(|(name, _)| name.clone()).collect()
     };
     let asked = &request.namespaces | &selected(&request.selector);
     let mut lines = Vec::new();

@@ -1,10 +1,10 @@
 //! Label selectors as kubectl writes them. kube can match and print them, but not read them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::{Expression, Selector, SelectorExt};
+use kube::core::{Expression, Selector};
 
 use crate::api::object_name;
 
@@ -79,13 +79,12 @@ pub fn show(selector: Option<&LabelSelector>) -> String {
     Vec::from_iter(terms(selector)).join(",")
 }
 
-pub fn matches(selector: Option<&LabelSelector>, labels: &BTreeMap<String, String>) -> bool {
-    let selector = selector.and_then(|selector| Selector::try_from(selector.clone()).ok());
-    selector.is_some_and(|selector| !selector.selects_all() && selector.matches(labels))
-}
-
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
+    use nave_crds::credential::selecting;
+
     use super::*;
 
     #[test]
@@ -99,9 +98,9 @@ mod tests {
         let mut labels: BTreeMap<_, _> = [("example.com/team", "a"), ("env", "dev"), ("gpu", "")]
             .map(|(key, value)| (key.into(), value.into()))
             .into();
-        assert!(matches(Some(&selector), &labels) && !matches(Some(&LabelSelector::default()), &labels));
+        assert!(selecting(Some(&selector))(&labels) && !selecting(Some(&LabelSelector::default()))(&labels));
         labels.insert("tier".into(), "test".into());
-        assert!(!matches(Some(&selector), &labels));
+        assert!(!selecting(Some(&selector))(&labels));
     }
 
     #[test]

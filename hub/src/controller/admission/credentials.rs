@@ -7,17 +7,16 @@ use kube::{
     core::admission::AdmissionResponse,
 };
 use nave_common::client::{describe, dynamic};
-use nave_crds::{AccessGrant, Credential, WorkloadCluster, cluster::CloudState, marks};
+use nave_crds::{Credential, WorkloadCluster, cluster::CloudState, marks};
 use serde_json::json;
 
 use super::Review;
 use crate::{
     controller::{
-        plan::{credentials, grants, local, some_of},
-        world::{Entry, Watched, built_with},
+        plan::{credentials, local, some_of},
+        world::{Entry, Watched, built_with, source_of},
     },
     key::{Key, Kind},
-    names::NAMESPACE,
 };
 
 const READ_ONLY: &str = "this only shows a grant, and is read-only: a platform lead changes or withdraws it. \
@@ -41,7 +40,7 @@ pub async fn judge(client: &Client, review: &Review) -> Result<Vec<String>, Stri
         (None, Some(_)) if was_copy => {
             namespace().await?.metadata.deletion_timestamp.map(|_| Vec::new()).ok_or(READ_ONLY.into())
         }
-        (None, Some(old)) => match some_of(users(client, &old.key()).await.map_err(unanswered)?, 10, ", ") {
+        (None, Some(old)) => match some_of(users(client, &old).await.map_err(unanswered)?, 10, ", ") {
             None => Ok(Vec::new()),
             Some(users) => Err(format!("it is in use by {users}: give them another credential, or remove them, first")),
         },
@@ -49,20 +48,22 @@ pub async fn judge(client: &Client, review: &Review) -> Result<Vec<String>, Stri
             true => READ_ONLY.into(),
             false => "spec.secretRef must name a Secret beside it: `nave credential create` makes both".into(),
         }),
-        (Some(new), _) => {
+        (Some(new), old) => {
             credentials::objection(home, &new.spec).map_or(Ok(()), Err)?;
             let mut warnings = Vec::new();
             if new.spec.expires_at.as_ref().is_some_and(|end| end.0 <= Timestamp::now()) {
                 warnings.push("spec.expiresAt has passed, so nothing new can use this credential".to_owned());
             }
-            if home != NAMESPACE
-                && is_granted(client, &new.key(), namespace().await?.labels()).await.map_err(unanswered)?
-            {
+            if was_copy || old.as_ref().is_some_and(hides) {
                 warnings.push(credentials::hiding(&new.name_any()));
             }
             Ok(warnings)
         }
     }
+}
+
+fn hides(credential: &Credential) -> bool {
+    credential.status.as_ref().is_some_and(|status| status.observed.is_true(credentials::HIDES_GRANT))
 }
 
 /// One object that does not parse must not stop every write.
@@ -71,21 +72,14 @@ async fn list<K: Watched + Clone>(client: &Client) -> kube::Result<Vec<K>> {
     Ok(objects.into_iter().filter_map(|object| K::within(&Entry::new(K::KIND, object).body).cloned()).collect())
 }
 
-async fn is_granted(client: &Client, key: &Key, labels: &grants::Labels) -> kube::Result<bool> {
-    let gives = |grant: &AccessGrant| {
-        grant.spec.credentials.contains(&key.name) && grants::reaches(grant, &key.namespace, Some(labels))
-    };
-    Ok(list::<AccessGrant>(client).await?.iter().any(gives))
-}
-
 /// What names this credential, or holds its material and is to keep it.
-async fn users(client: &Client, key: &Key) -> kube::Result<Vec<String>> {
-    let is_it = |namespace: &str, name: &str| (namespace, name) == (key.namespace.as_str(), key.name.as_str());
+async fn users(client: &Client, credential: &Credential) -> kube::Result<Vec<String>> {
+    let key = &credential.key();
     let uses = |cluster: &WorkloadCluster| {
-        let held = cluster.held().filter(|_| cluster.cloud_state() != Some(CloudState::Withdrawing));
+        let is_withdrawing = cluster.cloud_state() == Some(CloudState::Withdrawing);
         cluster.spec.cloud.as_ref().is_some_and(|cloud| {
-            is_it(&cloud.credential.namespace, &cloud.credential.name)
-                || held.is_some_and(|held| is_it(&held.source_namespace, &held.credential.name))
+            Key::new(Kind::Credential, &cloud.credential.namespace, &cloud.credential.name) == *key
+                || (!is_withdrawing && cluster.holdings().any(|held| source_of(held) == *key))
         })
     };
     // An order needs it until its cluster is gone, and so does a cluster that an order has left as an orphan.
@@ -95,7 +89,8 @@ async fn users(client: &Client, key: &Key) -> kube::Result<Vec<String>> {
     let orders = orders.filter_map(|it| {
         Some(format!("ClusterOrder {} (namespace {})", local::owner(&it.metadata)?.path(), it.name_any()))
     });
-    let clusters = list::<WorkloadCluster>(client).await?;
+    // Without one that hides a grant, clusters go back to the granted one.
+    let clusters = if hides(credential) { Vec::new() } else { list::<WorkloadCluster>(client).await? };
     let clusters = clusters.iter().filter(|it| uses(it) && local::owner(&it.metadata).is_none());
     Ok(orders.chain(clusters.map(|cluster| format!("WorkloadCluster {}", cluster.name_any()))).collect())
 }

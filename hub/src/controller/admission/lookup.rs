@@ -49,7 +49,8 @@ impl Lookup<'_> {
         let Key { kind, namespace, name } = match topic {
             Topic::Object(key) if !key.name.is_empty() => key.clone(),
             Topic::Secret((namespace, name)) if !name.is_empty() => Key::new(Kind::Secret, namespace, name),
-            Topic::Grants => Key::new(Kind::AccessGrant, "", ""),
+            // Whoever asks for these asks for the listing ones too, and one list has both.
+            Topic::GrantsSelecting => Key::new(Kind::AccessGrant, "", ""),
             Topic::Templates => Key::new(Kind::ClusterTemplate, "", ""),
             Topic::Tenants(namespace) => Key::new(Kind::Tenant, namespace, ""),
             _ => return Ok(Vec::new()),

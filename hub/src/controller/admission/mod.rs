@@ -1,10 +1,13 @@
 //! The admission webhooks. They refuse early and clearly, and keep the audit trail. Plans check the same things again.
 
+mod callers;
 mod credentials;
 mod lookup;
 mod marks;
 mod orders;
 mod trail;
+
+use std::net::SocketAddr;
 
 use anyhow::Result;
 use http::StatusCode;
@@ -23,7 +26,7 @@ use nave_common::{
 };
 use serde_json::json;
 
-use self::{lookup::Lookup, trail::Trail};
+use self::{callers::Callers, lookup::Lookup, trail::Trail};
 use super::{audit::Witness, policy::Policy};
 use crate::names::WEBHOOK_CONFIGURATION;
 
@@ -54,15 +57,22 @@ pub async fn publish_ca(client: &Client, ca: &str) -> Result<()> {
 pub struct Reviewer {
     client: Client,
     policy: Policy,
+    callers: Callers,
     trail: Trail,
 }
 
 impl Reviewer {
     pub fn new(client: Client, policy: Policy, witness: Witness) -> Self {
-        Self { client, policy, trail: Trail::new(witness) }
+        Self { callers: Callers::new(client.clone()), trail: Trail::new(witness, policy.clone()), client, policy }
     }
 
     pub async fn answer(self, request: Request) -> Response {
+        let Some(caller) = request.extensions().get::<SocketAddr>() else {
+            return serve::failure(StatusCode::FORBIDDEN, "the caller has no address");
+        };
+        if let Err(refusal) = self.callers.admit(caller.ip()).await {
+            return serve::failure(StatusCode::FORBIDDEN, &refusal);
+        }
         let path = request.uri().path().to_owned();
         let review = serve::read_json::<AdmissionReview<DynamicObject>>(request).await;
         let Ok::<Review, _>(review) = review.and_then(|review| Ok(review.try_into()?)) else {

@@ -23,24 +23,46 @@ use crate::{
     controller::{
         audit::{self, RECORDED, Record, Witness, digest},
         plan::{local, some_of},
+        policy::Policy,
         world::annotation,
     },
     key::{Key, Kind},
     names::NAMESPACE,
 };
 
-/// Records are cluster-scoped, so no quota bounds them. This is for one user on one replica.
-const MOST_WRITES_AN_HOUR: u32 = 10_000;
+/// Records are cluster-scoped, so no quota bounds them. These do, for each replica. A tenant's limit is for its
+/// namespace, in which it can make any number of accounts.
+const MOST_AN_HOUR_BY_A_LEAD: u32 = 10_000;
+const MOST_AN_HOUR_IN_A_NAMESPACE: u32 = 1000;
+const LONGEST_NAME: usize = 253;
 
 #[derive(Clone)]
 pub struct Trail {
     witness: Witness,
+    policy: Policy,
     writes: Cache<String, Arc<AtomicU32>>,
 }
 
 impl Trail {
-    pub fn new(witness: Witness) -> Self {
-        Self { witness, writes: Cache::builder().max_capacity(100_000).time_to_live(Duration::from_secs(3600)).build() }
+    pub fn new(witness: Witness, policy: Policy) -> Self {
+        let writes = Cache::builder().max_capacity(100_000).time_to_live(Duration::from_secs(3600)).build();
+        Self { witness, policy, writes }
+    }
+
+    fn is_a_tenants(&self, key: &Key) -> bool {
+        let settings = &self.policy.credentials;
+        !["", NAMESPACE, &settings.capa_namespace, &settings.capv_namespace].contains(&key.namespace.as_str())
+    }
+
+    async fn count(&self, user: &str, key: &Key) -> Result<(), String> {
+        let (who, most) = match self.is_a_tenants(key) {
+            true => (format!("the namespace {}", key.namespace), MOST_AN_HOUR_IN_A_NAMESPACE),
+            false => (format!("the user {user}"), MOST_AN_HOUR_BY_A_LEAD),
+        };
+        let earlier = self.writes.get_with_by_ref(&who, async { Arc::default() }).await.fetch_add(1, Ordering::Relaxed);
+        (earlier < most)
+            .then_some(())
+            .ok_or(format!("{who} may make {most} audited changes in an hour: try again later"))
     }
 
     /// Records a request with what was decided about it, which is warnings or an objection, and answers it.
@@ -52,9 +74,13 @@ impl Trail {
         used: Option<Key>,
     ) -> AdmissionResponse {
         let is_skipped = review.dry_run || (review.kind.kind == Kind::ClusterOrder.name() && used.is_none());
-        let judged = if is_skipped { judged } else { self.record(review, judged, used).await };
+        let change = Change::of(review).filter(|_| !is_skipped);
         let mut response = AdmissionResponse::from(review);
-        response.audit_annotations.insert(RECORDED.into(), "true".into());
+        response.audit_annotations.insert(RECORDED.into(), change.is_some().to_string());
+        let judged = match change {
+            Some(change) => self.record(review, change, judged, used).await,
+            None => judged,
+        };
         match judged {
             Ok(warnings) => {
                 response.warnings = Some(warnings);
@@ -67,21 +93,13 @@ impl Trail {
     async fn record(
         &self,
         review: &Review,
+        Change { key, expected }: Change,
         judged: Result<Vec<String>, String>,
         used: Option<Key>,
     ) -> Result<Vec<String>, String> {
         let (old, new) = (review.old_object.as_ref(), review.object.as_ref());
-        let (Some(kind), Some(object)) = (Kind::parse(&review.kind.kind), new.or(old)) else { return judged };
-        let key = Key::of(kind, &object.metadata);
-        let expected = new.map(|new| digest(kind, new));
-        if expected == old.map(|old| digest(kind, old)) {
-            return judged;
-        }
         let user = review.user_info.username.clone().unwrap_or_default();
-        let writes = self.writes.get_with_by_ref(&user, async { Arc::default() }).await;
-        if writes.fetch_add(1, Ordering::Relaxed) >= MOST_WRITES_AN_HOUR {
-            return Err(format!("one user may make {MOST_WRITES_AN_HOUR} audited changes in an hour: try again later"));
-        }
+        self.count(&user, &key).await?;
         let groups = review.user_info.groups.clone().unwrap_or_default();
         let record = Record { groups, ..audit::record(&user, Action::Use, Outcome::Attempted, &key) };
         let record = match used {
@@ -124,7 +142,12 @@ impl Trail {
                 credentials.extend(had.union(&has).map(|name| format!("{NAMESPACE}/{name}")));
                 let concerned = if had == has && covered != covers { &covered ^ &covers } else { &covered | &covers };
                 record.namespaces = concerned.into_iter().map(String::from).collect();
-                record.message = Some(terms(if new.is_some() { after } else { before }, record.message));
+                let [gained, lost] = [("gains", &covers - &covered), ("loses", &covered - &covers)]
+                    .map(|(verb, names)| some_of(names, 10, ", ").map(|names| format!("it {verb} {names}")));
+                let spec = &(if new.is_some() { after } else { before })["spec"];
+                let terms = ["namespaceSelector", "tenants"].map(|field| Some(format!("{field} {}", spec.get(field)?)));
+                let parts = [record.message, gained, lost].into_iter().chain(terms).flatten();
+                record.message = parts.reduce(|all, part| all + "; " + &part);
             }
             Kind::WorkloadCluster => {
                 let references = [before, after].map(|object| &object["spec"]["cloud"]["credential"]);
@@ -135,6 +158,9 @@ impl Trail {
                     credentials.extend(self.witness.concerned(&named).unwrap_or_else(|| vec![named.path()]));
                     record.namespaces = vec![namespace.to_owned()];
                 }
+                let held = &before["status"]["cloud"]["held"];
+                let source = held["sourceNamespace"].as_str().zip(held["credential"]["name"].as_str());
+                credentials.extend(source.map(|(namespace, name)| format!("{namespace}/{name}")));
                 record.action = if references[1].is_object() { Action::Use } else { record.action };
                 record.message = Some(match (new, references[1].is_object()) {
                     (None, _) => "the cluster leaves the hub, and keeps what was delivered".into(),
@@ -144,14 +170,32 @@ impl Trail {
             }
             Kind::Secret => {
                 for meta in old.into_iter().chain(new).map(|secret| &secret.metadata) {
-                    let made_for = annotation(meta, marks::CREDENTIAL).map(|name| key.beside(Kind::Credential, name));
-                    credentials.extend(made_for.into_iter().chain(local::owner(meta)).map(|key| key.path()));
+                    // A tenant can write anything into these marks.
+                    let made_for = annotation(meta, marks::CREDENTIAL).filter(|name| name.len() <= LONGEST_NAME);
+                    let owner = local::owner(meta).filter(|it| it.kind == Kind::Credential && !self.is_a_tenants(key));
+                    let made_for = made_for.map(|name| key.beside(Kind::Credential, name));
+                    credentials.extend(made_for.into_iter().chain(owner).map(|key| key.path()));
                 }
                 credentials.extend(self.witness.concerned(key).into_iter().flatten());
             }
             _ => credentials.extend([key.path()].into_iter().chain(self.witness.concerned(key).into_iter().flatten())),
         }
         Record { credentials: credentials.into_iter().collect(), ..record }
+    }
+}
+
+struct Change {
+    key: Key,
+    /// The digest that the object will have. None for a deletion.
+    expected: Option<String>,
+}
+
+impl Change {
+    /// None for a write that changes nothing.
+    fn of(review: &Review) -> Option<Self> {
+        let (kind, old, new) = (Kind::parse(&review.kind.kind)?, review.old_object.as_ref(), review.object.as_ref());
+        let (key, expected) = (Key::of(kind, &new.or(old)?.metadata), new.map(|new| digest(kind, new)));
+        (expected != old.map(|old| digest(kind, old))).then_some(Self { key, expected })
     }
 }
 
@@ -170,12 +214,4 @@ fn changes(before: &Value, after: &Value) -> String {
             .map(move |it| format!("{part}.{it}"))
     });
     format!("changed {}", some_of(differing, 10, ", ").unwrap_or_else(|| "metadata".into()))
-}
-
-/// What a grant says besides its lists.
-fn terms(grant: &Value, changes: Option<String>) -> String {
-    let spec = &grant["spec"];
-    let count = format!("it lists {} namespaces", texts(&spec["namespaces"]).len());
-    let others = ["namespaceSelector", "tenants"].into_iter().filter_map(|it| Some(format!("{it} {}", spec.get(it)?)));
-    changes.into_iter().chain([count]).chain(others).collect::<Vec<_>>().join("; ")
 }

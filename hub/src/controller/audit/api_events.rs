@@ -132,22 +132,31 @@ fn interpret(event: Event) -> Option<(Key, Record)> {
         "delete" | "deletecollection" => Action::Delete,
         _ => return None,
     };
-    let was_admitted = event.annotations.keys().any(|key| key.ends_with(&format!(".nave.dev/{RECORDED}")));
-    let outcome = match (event.response_status.code, action) {
-        (403, _) if !was_admitted => Outcome::Refused,
-        (200..300, Action::Read) => Outcome::Committed,
+    let admission = event.annotations.iter().find(|(key, _)| key.ends_with(&format!(".nave.dev/{RECORDED}")));
+    let query = event.request_uri.split_once('?').unwrap_or_default().1;
+    let is_dry_run = query.split('&').any(|parameter| parameter == "dryRun=All");
+    let may_quote = kind == Kind::Secret && matches!(event.verb.as_str(), "patch" | "delete");
+    let (action, outcome) = match (event.response_status.code, admission.map(|(_, it)| it == "true")) {
+        (_, Some(true)) => return None,
+        (200..300, _) if action == Action::Read => (action, Outcome::Committed),
+        (403, _) if action == Action::Read || !is_dry_run => (action, Outcome::Refused),
+        // A dry run, a patch that changes nothing and one that does not decode are all answered with the Secret.
+        (200..300, Some(false)) | (422, None) if may_quote => (Action::Read, Outcome::Committed),
         // A Secret that is deleted and made again lacks its label for a moment, and the webhook does not select it.
-        (200..300, Action::Create | Action::Update) if kind == Kind::Secret && !was_admitted => Outcome::Committed,
+        (200..300, None)
+            if kind == Kind::Secret && !is_dry_run && matches!(action, Action::Create | Action::Update) =>
+        {
+            (action, Outcome::Committed)
+        }
         _ => return None,
     };
     // A watch is reported when it begins, and again when it ends.
     let stage =
         if event.verb == "watch" && outcome == Outcome::Committed { "ResponseStarted" } else { "ResponseComplete" };
-    let is_dry_run = action != Action::Read && event.request_uri.split(['?', '&']).any(|part| part == "dryRun=All");
     let impersonator = event.impersonated_user.as_ref().and(event.user.username.clone());
     let UserInfo { username, groups, .. } = event.impersonated_user.unwrap_or(event.user);
     let user = username.unwrap_or_default();
-    if event.stage != stage || is_dry_run || (user == CONTROLLER_USER && impersonator.is_none()) {
+    if event.stage != stage || (user == CONTROLLER_USER && impersonator.is_none()) {
         return None;
     }
     let key = Key::new(kind, namespace, name);

@@ -22,7 +22,7 @@ use crate::{key::Key, names::CONTROLLER_USER};
 
 pub type Record = CredentialAuditRecordSpec;
 
-/// The audit annotation by which admission tells `api_events` that a write has its record.
+/// The audit annotation by which admission tells `api_events` whether it has recorded a write.
 pub const RECORDED: &str = "recorded";
 
 #[derive(Clone, Debug, clap::Args)]

@@ -13,7 +13,9 @@ use serde_json::json;
 use super::Record;
 
 const MOST_GROUPS: usize = 200;
-const MOST_NAMESPACES: usize = 100;
+/// A grant to more takes several records.
+const MOST_NAMESPACES: usize = 1000;
+const MOST_CREDENTIALS: usize = 512;
 const LONGEST_MESSAGE: usize = 2000;
 const MOST_REMEMBERED: u64 = 100_000;
 /// Also the longest time between two looks for old records, since timers do not follow the wall clock.
@@ -34,19 +36,22 @@ impl Recorder {
     }
 
     pub async fn record(&self, record: Record) -> kube::Result<()> {
-        let record = prepare(record);
-        self.store(&record).await?;
-        log(&record);
+        for record in prepare(record) {
+            self.store(&record).await?;
+            log(&record);
+        }
         Ok(())
     }
 
     /// For what has happened whether or not it can be stored: the log has it at once, and storing waits out an outage.
     pub async fn record_patiently(&self, record: Record) {
-        let record = prepare(record);
-        log(&record);
-        let storing = nave_common::client::patiently(|| async { Ok(self.store(&record).await?) });
-        if !tokio::time::timeout(LONGEST_MEMORY, storing).await.is_ok_and(|stored| stored.is_ok()) {
-            tracing::warn!("the audit record {} is only in the log", record.name_any());
+        let records = prepare(record);
+        records.iter().for_each(log);
+        for record in records {
+            let storing = nave_common::client::patiently(|| async { Ok(self.store(&record).await?) });
+            if !tokio::time::timeout(LONGEST_MEMORY, storing).await.is_ok_and(|stored| stored.is_ok()) {
+                tracing::warn!("the audit record {} is only in the log", record.name_any());
+            }
         }
     }
 
@@ -65,12 +70,12 @@ impl Recorder {
     pub async fn record_sparingly(&self, window: Duration, record: Record) -> kube::Result<()> {
         let at = record.time.0;
         let identity = json!(Record { time: MicroTime(Timestamp::UNIX_EPOCH), ..record.clone() }).to_string();
-        let record = prepare(record);
         if self.stored.get(&identity).await.is_none_or(|earlier| at.duration_since(earlier).unsigned_abs() >= window) {
-            self.store(&record).await?;
+            self.record(record).await?;
             self.stored.insert(identity, at).await;
+        } else {
+            prepare(record).iter().for_each(log);
         }
-        log(&record);
         Ok(())
     }
 
@@ -97,12 +102,17 @@ impl Recorder {
     }
 }
 
-fn prepare(mut record: Record) -> CredentialAuditRecord {
+fn prepare(mut record: Record) -> Vec<CredentialAuditRecord> {
     record.groups.truncate(MOST_GROUPS);
-    record.namespaces.truncate(MOST_NAMESPACES);
+    record.credentials.truncate(MOST_CREDENTIALS);
     record.message = record.message.map(|message| message.chars().take(LONGEST_MESSAGE).collect());
-    let name = format!("{}-{}", record.time.0.strftime("%Y%m%d-%H%M%S-%6f"), nave_link::tls::random_hex::<4>());
-    CredentialAuditRecord::new(&name, record)
+    let namespaces = std::mem::take(&mut record.namespaces);
+    let parts = namespaces.chunks(MOST_NAMESPACES).chain(namespaces.is_empty().then_some(&[][..]));
+    let named = parts.map(|part| {
+        let name = format!("{}-{}", record.time.0.strftime("%Y%m%d-%H%M%S-%6f"), nave_link::tls::random_hex::<4>());
+        CredentialAuditRecord::new(&name, Record { namespaces: part.to_vec(), ..record.clone() })
+    });
+    named.collect()
 }
 
 /// One line of JSON on standard output, where no log level can hide it.

@@ -32,6 +32,8 @@ use crate::{
 
 /// The API server gives up on a request after a minute.
 const ATTEMPT_LIFETIME: Duration = Duration::from_secs(120);
+/// Longer than an API server holds and retries a batch of audit events.
+const DEPARTURE_MEMORY: Duration = Duration::from_secs(600);
 
 /// What a write can change of an object. It stays in memory, so it needs no key.
 pub fn digest(kind: Kind, object: &DynamicObject) -> String {
@@ -46,7 +48,8 @@ pub fn digest(kind: Kind, object: &DynamicObject) -> String {
             meta.owner_references.iter().flatten().collect::<Vec<_>>(),
         ]),
     };
-    nave_link::tls::sha256(content.to_string().as_bytes())
+    // A create that fails because the object exists may have the same content, but never its UID.
+    nave_link::tls::sha256(json!([meta.uid, content]).to_string().as_bytes())
 }
 
 struct Attempt {
@@ -61,8 +64,8 @@ struct Attempt {
 struct Sighting {
     key: Key,
     version: u64,
-    /// None once it is being deleted.
-    digest: Option<String>,
+    digest: String,
+    is_deleting: bool,
     /// For a Credential that is no copy.
     secrets: Option<BTreeSet<Key>>,
 }
@@ -70,11 +73,11 @@ struct Sighting {
 impl Sighting {
     fn of(kind: Kind, object: DynamicObject) -> Self {
         let (key, version) = (Key::of(kind, &object.metadata), version_of(&object));
-        let digest = object.metadata.deletion_timestamp.is_none().then(|| digest(kind, &object));
+        let (digest, is_deleting) = (digest(kind, &object), object.metadata.deletion_timestamp.is_some());
         let entry = (kind == Kind::Credential).then(|| Entry::new(kind, object));
         let credential = entry.as_ref().and_then(|entry| Credential::within(&entry.body));
         let secrets = credential.filter(|it| !it.spec.is_granted_copy()).map(|it| secrets_of(it).collect());
-        Self { key, version, digest, secrets }
+        Self { key, version, digest, is_deleting, secrets }
     }
 }
 
@@ -86,6 +89,9 @@ struct Memory {
     naming: Index<Key, Key>,
     /// The audited objects that exist, by kind and namespace.
     present: Index<(Kind, String), String>,
+    /// What `concerned` said of those that have gone lately. An audit event may come later than the deletion.
+    departed: HashMap<Key, (Instant, Vec<String>)>,
+    departures: VecDeque<(Instant, Key)>,
 }
 
 #[derive(Clone)]
@@ -126,20 +132,44 @@ impl Witness {
     /// without a name stands for a list.
     pub fn concerned(&self, key: &Key) -> Option<Vec<String>> {
         let memory = self.memory.lock();
-        if key.name.is_empty() {
-            return memory.present.get(&(key.kind, key.namespace.clone())).next().map(|_| Vec::new());
+        let departed = memory.departed.get(key).filter(|(at, _)| at.elapsed() < DEPARTURE_MEMORY);
+        match (memory.concerned(key), departed) {
+            (Some(now), _) if !now.is_empty() => Some(now),
+            (_, Some((_, earlier))) => Some(earlier.clone()),
+            (now, None) => now,
         }
-        let credentials: Vec<String> = match memory.credentials.get(key) {
-            Some(Some(_)) => vec![key.path()],
-            Some(None) => vec![format!("{NAMESPACE}/{}", key.name)],
-            None => memory.naming.get(key).map(Key::path).collect(),
-        };
-        let is_present = memory.present.contains(&(key.kind, key.namespace.clone()), &key.path());
-        (is_present || !credentials.is_empty()).then_some(credentials)
     }
 }
 
 impl Memory {
+    fn concerned(&self, key: &Key) -> Option<Vec<String>> {
+        if key.name.is_empty() {
+            return self.present.get(&(key.kind, key.namespace.clone())).next().map(|_| Vec::new());
+        }
+        let credentials: Vec<String> = match self.credentials.get(key) {
+            Some(Some(_)) => vec![key.path()],
+            Some(None) => vec![format!("{NAMESPACE}/{}", key.name)],
+            None => self.naming.get(key).map(Key::path).collect(),
+        };
+        let is_present = self.present.contains(&(key.kind, key.namespace.clone()), &key.path());
+        (is_present || !credentials.is_empty()).then_some(credentials)
+    }
+
+    fn note_departure(&mut self, key: Key) {
+        while let Some((at, key)) = self.departures.pop_front_if(|(at, _)| at.elapsed() > DEPARTURE_MEMORY) {
+            if self.departed.get(&key).is_some_and(|(latest, _)| *latest == at) {
+                self.departed.remove(&key);
+            }
+        }
+        let Some(mut credentials) = self.concerned(&key) else { return };
+        if credentials.is_empty() {
+            credentials = self.departed.remove(&key).map(|(_, earlier)| earlier).unwrap_or_default();
+        }
+        let now = Instant::now();
+        self.departures.push_back((now, key.clone()));
+        self.departed.insert(key, (now, credentials));
+    }
+
     fn expect(&mut self, key: Key, attempt: Attempt) {
         while let Some((_, key)) = self.expiries.pop_front_if(|(began, _)| began.elapsed() > ATTEMPT_LIFETIME) {
             self.take(&key, |attempt| attempt.began.elapsed() > ATTEMPT_LIFETIME);
@@ -175,11 +205,15 @@ impl Memory {
         };
         let mut records = Vec::new();
         for key in gone {
+            let lists = shelves(&key).map(|(kind, namespace)| Key::new(kind, &namespace, ""));
+            let secrets = self.credentials.get(&key).cloned().flatten().into_iter().flatten();
+            secrets.chain(lists).chain([key.clone()]).for_each(|key| self.note_departure(key));
             self.forget(&key);
             records.extend(committed(self.take(&key, |attempt| attempt.digest.is_none())));
         }
-        for Sighting { key, version, digest, secrets } in there {
-            records.extend(committed(self.take(&key, |attempt| attempt.after < version && attempt.digest == digest)));
+        for Sighting { key, version, digest, is_deleting, secrets } in there {
+            let has_happened = |attempt: &Attempt| attempt.digest.as_ref().map_or(is_deleting, |it| *it == digest);
+            records.extend(committed(self.take(&key, |attempt| attempt.after < version && has_happened(attempt))));
             self.forget(&key);
             shelves(&key).into_iter().for_each(|shelf| self.present.insert(shelf, key.path()));
             if kind == Kind::Credential {
@@ -235,7 +269,7 @@ mod tests {
     }
 
     fn sighting(version: u64, digest: &str) -> Sighting {
-        Sighting { key: key(), version, digest: Some(digest.into()), secrets: None }
+        Sighting { key: key(), version, digest: digest.into(), is_deleting: false, secrets: None }
     }
 
     fn authors(memory: &mut Memory, change: Change<Sighting>) -> BTreeSet<String> {

@@ -37,6 +37,9 @@ pub fn advance(
         Some(Body::Foreign(object)) => credential::leftovers::plan_identity(key, &object.meta, &view),
         Some(Body::Credential(credential)) => credential::plan(credential, &view),
         Some(Body::AccessGrant(grant)) => credential::grant::plan(grant, &view),
+        Some(Body::Namespace(_)) if key.name == NAMESPACE => {
+            Plan { acts: credential::leads::keep_role(&view), ..Default::default() }
+        }
         Some(Body::Namespace(namespace)) => {
             let mut plan = credential::copy::plan_namespace(namespace, &view);
             plan.acts.extend(cluster::template::catalogue(namespace, &view));

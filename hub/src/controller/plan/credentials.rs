@@ -20,6 +20,9 @@ use crate::{
 /// The reason of an obstacle that says nothing about the credential: a kind has not been listed yet.
 pub const UNSETTLED: &str = "Unsettled";
 
+/// The condition of a namespace's own credential that has the name of a granted one.
+pub const HIDES_GRANT: &str = "HidesGrant";
+
 /// A Credential that names material. The sign of a grant never counts, whatever has been written into it.
 pub fn real<'a>(namespace: &str, name: &str, view: &Snapshot<'a>) -> Option<&'a Credential> {
     view.get::<Credential>(&Key::new(Kind::Credential, namespace, name)).filter(|it| !it.spec.is_granted_copy())
@@ -47,7 +50,9 @@ pub fn resolve<'a>(reference: &CredentialRef, view: &Snapshot<'a>) -> Result<&'a
 }
 
 pub fn hiding(name: &str) -> String {
-    format!("this namespace's own credential {name} is used in place of the granted one of that name")
+    format!(
+        "this namespace's own credential {name} takes the place of the granted one, also on clusters that have that"
+    )
 }
 
 /// What is wrong with a spec in this namespace. Admission says it first, and plans do not rely on that.
@@ -64,14 +69,14 @@ pub fn objection(namespace: &str, spec: &CredentialSpec) -> Option<String> {
     Some(format!("the Secret {reserved} cannot be used: names that begin with {RESERVED_PREFIX} are the hub's own"))
 }
 
-fn is_reserved(namespace: &str, secret: &str) -> bool {
+pub fn is_reserved(namespace: &str, secret: &str) -> bool {
     namespace == NAMESPACE && secret.starts_with(RESERVED_PREFIX)
 }
 
 /// Whoever administers a cluster can read what it gets, so a lead's main account goes there only on request.
 pub fn may_deliver(credential: &Credential) -> bool {
     let spec = &credential.spec;
-    spec.workload_secret_ref.is_some() || spec.deliver_primary == Some(true) || credential.key().namespace != NAMESPACE
+    spec.workload_secret_ref.is_some() || spec.deliver_primary.unwrap_or(credential.key().namespace != NAMESPACE)
 }
 
 pub struct Material {

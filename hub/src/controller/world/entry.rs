@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{DynamicObject, ObjectMeta};
 use nave_crds::{
     AccessGrant, ClusterOrder, ClusterTemplate, ComputeInstance, Credential, SecurityGroup, Subnet, Tenant,
-    VirtualNetwork, WorkloadCluster, marks, status::Observed,
+    VirtualNetwork, WorkloadCluster, cluster::Held, credential::CredentialStatus, marks, status::Observed,
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -166,10 +166,20 @@ impl Entry {
         Self { key, version: nave_common::watch::version_of(&object), claim, body }
     }
 
-    /// Whether others' plans can tell this from the earlier one. Every namespace reads every grant, but not its status.
+    /// Whether others' plans can tell this from the earlier one. Thousands may read a grant or a credential, but none
+    /// reads the counts in their status, which change with each namespace and each cluster.
     pub fn is_news_after(&self, earlier: &Self) -> bool {
         let (new, old) = (self.body.meta(), earlier.body.meta());
-        self.key.kind != Kind::AccessGrant || (&new.uid, new.generation) != (&old.uid, old.generation)
+        let is_same_spec = (&new.uid, new.generation) == (&old.uid, old.generation);
+        let uncounted = |credential: &Credential| {
+            let status = credential.status.clone().unwrap_or_default();
+            CredentialStatus { cluster_count: None, clusters_behind: None, clusters: Vec::new(), ..status }
+        };
+        match (&self.body, &earlier.body) {
+            (Body::AccessGrant(_), Body::AccessGrant(_)) => !is_same_spec,
+            (Body::Credential(new), Body::Credential(old)) => !is_same_spec || uncounted(new) != uncounted(old),
+            _ => true,
+        }
     }
 
     /// The sets that this object is a member of.
@@ -178,11 +188,13 @@ impl Entry {
         let mut sets = Vec::new();
         match (self.key.kind, &self.body) {
             (Kind::WorkloadCluster, body) => {
-                let held = WorkloadCluster::within(body).and_then(WorkloadCluster::held);
-                let source = held.map(|held| Key::new(Kind::Credential, &held.source_namespace, &held.credential.name));
-                sets.extend([Topic::Clusters].into_iter().chain(source.map(Topic::HoldersOf)));
+                let holdings = WorkloadCluster::within(body).into_iter().flat_map(WorkloadCluster::holdings);
+                sets.extend([Topic::Clusters].into_iter().chain(holdings.map(source_of).map(Topic::HoldersOf)));
             }
-            (Kind::AccessGrant, _) => sets.push(Topic::Grants),
+            (_, Body::AccessGrant(grant)) => {
+                sets.extend(grant.spec.namespaces.iter().cloned().map(Topic::GrantsListing));
+                sets.extend(grant.spec.namespace_selector.as_ref().map(|_| Topic::GrantsSelecting));
+            }
             (Kind::Namespace, body) => {
                 sets.extend([Topic::Namespaces].into_iter().chain(built_with(body.meta()).map(Topic::BuiltWith)));
             }
@@ -192,7 +204,10 @@ impl Entry {
                 sets.extend([Topic::Orders].into_iter().chain(deleted));
             }
             (kind, Body::Foreign(_)) if Kind::FOREIGN.contains(&kind) => sets.push(Topic::Within(kind, namespace())),
-            (_, Body::Credential(credential)) => sets.extend(secrets_of(credential).map(Topic::CredentialsNaming)),
+            (_, Body::Credential(credential)) => {
+                sets.extend(secrets_of(credential).map(Topic::CredentialsNaming));
+                sets.extend((self.key.namespace == NAMESPACE).then_some(Topic::LeadsCredentials));
+            }
             (Kind::Tenant, _) => sets.push(Topic::Tenants(namespace())),
             (Kind::VirtualNetwork, body) => sets.extend(
                 label(body.meta(), marks::NETWORK_UUID).map(|uuid| Topic::NetworksWithUuid(namespace(), uuid.into())),
@@ -231,4 +246,9 @@ pub fn secrets_of(credential: &Credential) -> impl Iterator<Item = Key> {
 /// The Credential that the cluster of an order's working namespace is built with. A policy guards these marks.
 pub fn built_with(namespace: &ObjectMeta) -> Option<Key> {
     label(namespace, marks::ORDERED_IN).and(annotation(namespace, marks::BUILT_WITH)).and_then(Key::parse)
+}
+
+/// The Credential whose material that is.
+pub fn source_of(held: &Held) -> Key {
+    Key::new(Kind::Credential, &held.source_namespace, &held.credential.name)
 }

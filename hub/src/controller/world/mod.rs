@@ -18,7 +18,7 @@ use nave_common::watch::Change;
 use self::secrets::KnownSecret;
 pub use self::{
     agents::{Begun, Delivery, REFUSAL_SHOWN},
-    entry::{Body, Claim, Entry, Unreadable, Watched, annotation, built_with, label, secrets_of},
+    entry::{Body, Claim, Entry, Unreadable, Watched, annotation, built_with, label, secrets_of, source_of},
     index::Index,
     secrets::{SecretName, SecretSighting},
     snapshot::{Presence, Snapshot},
@@ -43,7 +43,10 @@ pub enum Topic {
     InstancesOf(Key),
     /// The claimed instances on a Subnet, of one tenant.
     InstancesOn(Key, String),
-    Grants,
+    /// The grants that name a namespace, and those that have a selector.
+    GrantsListing(String),
+    GrantsSelecting,
+    LeadsCredentials,
     Namespaces,
     /// The clusters that hold a Credential's material.
     HoldersOf(Key),

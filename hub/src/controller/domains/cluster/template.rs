@@ -34,7 +34,7 @@ pub fn plan(template: &ClusterTemplate, view: &Snapshot<'_>) -> Plan {
 /// Engineers cannot list templates, whose values are the leads'. This copy only informs: the grant decides.
 pub fn catalogue(namespace: &Namespace, view: &Snapshot<'_>) -> Vec<Act> {
     let home = namespace.key();
-    let granted = grants::reaching(&home.name, view).into_iter().flat_map(|grant| &grant.spec.templates);
+    let granted = grants::showing(&home.name, view).into_iter().flat_map(|grant| &grant.spec.templates);
     let offers = granted.filter_map(|name| {
         let spec = &view.get::<ClusterTemplate>(&Key::new(Kind::ClusterTemplate, "", name))?.spec;
         Some((name, json!(Offer::of(name, &templates::revision(spec), spec)).to_string()))

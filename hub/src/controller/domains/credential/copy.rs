@@ -24,7 +24,7 @@ use crate::{
 /// Creates the copies that a namespace lacks.
 pub fn plan_namespace(namespace: &Namespace, view: &Snapshot<'_>) -> Plan {
     let home = namespace.key();
-    let grants = if namespace.is_deleting() { Vec::new() } else { grants::reaching(&home.name, view) };
+    let grants = if namespace.is_deleting() { Vec::new() } else { grants::showing(&home.name, view) };
     let names: BTreeSet<&String> = grants.into_iter().flat_map(|grant| &grant.spec.credentials).collect();
     let mut local = Local::new(home.clone(), view);
     for name in names {
@@ -40,7 +40,7 @@ pub fn plan_namespace(namespace: &Namespace, view: &Snapshot<'_>) -> Plan {
 
 pub fn plan(copy: &Credential, view: &Snapshot<'_>) -> Plan {
     let key = copy.key();
-    let is_granted = grants::reaching(&key.namespace, view).iter().any(|it| it.spec.credentials.contains(&key.name));
+    let is_granted = grants::showing(&key.namespace, view).iter().any(|it| it.spec.credentials.contains(&key.name));
     let source = credentials::real(NAMESPACE, &key.name, view);
     let Some(source) = source.filter(|source| is_granted && source.spec.provider == copy.spec.provider) else {
         let mut local = Local::new(key.clone(), view);

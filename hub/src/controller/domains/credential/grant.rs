@@ -6,7 +6,7 @@ use nave_crds::{AccessGrant, credential::AccessGrantSpec};
 use crate::{
     controller::{
         plan::{Conditions, Obstacle, Plan, Severity, Write, credentials, grants, notices, some_of},
-        world::{Snapshot, Topic},
+        world::Snapshot,
     },
     key::{Key, Kind},
     names::NAMESPACE,
@@ -15,8 +15,7 @@ use crate::{
 pub fn plan(grant: &AccessGrant, view: &Snapshot<'_>) -> Plan {
     let old = grant.status.clone().unwrap_or_default();
     let mut status = old.clone();
-    let namespaces = view.members(Topic::Namespaces);
-    let count = namespaces.filter(|it| grants::reaches(grant, &it.key.name, it.body.meta().labels.as_ref())).count();
+    let count = grants::count_reached(grant, view);
     status.namespace_count = count.try_into().ok();
     Conditions::of(&mut status.observed, &grant.metadata, view.now).summarise(&check(&grant.spec, count, view));
     let notices = notices(&old.observed, &status.observed);

@@ -3,6 +3,7 @@
 pub mod copy;
 pub mod grant;
 mod identity;
+pub mod leads;
 pub mod leftovers;
 
 use std::time::Duration;
@@ -22,12 +23,12 @@ use crate::{
         audit::by_controller,
         plan::{
             Conditions, Notice, Obstacle, Plan, Write, alarm,
-            credentials::{self, Reading, UNSETTLED},
+            credentials::{self, HIDES_GRANT, Reading, UNSETTLED},
             grants,
             local::Local,
             notices,
         },
-        world::{Snapshot, Topic, Watched, label},
+        world::{Snapshot, Topic, Watched, label, source_of},
     },
     key::{Key, Kind},
     names::NAMESPACE,
@@ -37,7 +38,6 @@ const MOST_CLUSTERS_LISTED: usize = 20;
 /// Timers do not follow the wall clock, which a suspended machine or NTP can move.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const EXPIRING: &str = "Expiring";
-const HIDES_GRANT: &str = "HidesGrant";
 
 pub fn plan(credential: &Credential, view: &Snapshot<'_>) -> Plan {
     if credential.spec.is_granted_copy() {
@@ -72,7 +72,7 @@ pub fn plan(credential: &Credential, view: &Snapshot<'_>) -> Plan {
     list_holders(&key, &mut status, view);
 
     let mut conditions = Conditions::of(&mut status.observed, &credential.metadata, view.now);
-    let hidden = grants::reaching(&key.namespace, view).iter().any(|grant| grant.spec.credentials.contains(&key.name));
+    let hidden = grants::showing(&key.namespace, view).iter().any(|grant| grant.spec.credentials.contains(&key.name));
     match hidden && credentials::real(NAMESPACE, &key.name, view).is_some() {
         true => conditions.set(HIDES_GRANT, true, HIDES_GRANT, &credentials::hiding(&key.name)),
         false => conditions.remove(HIDES_GRANT),
@@ -112,7 +112,9 @@ fn state_at(end: Option<Timestamp>, view: &Snapshot<'_>) -> (CredentialState, Op
 fn list_holders(key: &Key, status: &mut CredentialStatus, view: &Snapshot<'_>) {
     let holders = view.members(Topic::HoldersOf(key.clone())).filter_map(|entry| {
         let cluster = WorkloadCluster::within(&entry.body)?;
-        Some(Holder { name: entry.key.name.clone(), state: cluster.cloud_state()?, revision: cluster.held()?.revision })
+        // One that is moving to another credential gets no rotation of this one, and has what it confirmed last.
+        let held = cluster.holdings().find(|held| source_of(held) == *key)?;
+        Some(Holder { name: entry.key.name.clone(), state: cluster.cloud_state()?, revision: held.revision })
     });
     // One that is losing the credential needs no password, old or new.
     let (behind, others): (Vec<_>, Vec<_>) =

@@ -3,27 +3,23 @@
 //! Only two things remove them: the field's removal, and a lead's taking the right away. A credential that has expired,
 //! is broken or is missing, as during a restore, leaves the cluster with what it has.
 
-use std::collections::BTreeMap;
-
-use nave_cloud::{Data, Target, TargetKind};
 use nave_crds::{
     WorkloadCluster,
     audit::{Action, Outcome},
     cluster::{Cloud, CloudState, CloudStatus, Held, WorkloadClusterStatus},
 };
-use nave_proto::{Bundle, Object, Report, object::Upkeep, reason, report::State};
-use serde_json::json;
+use nave_proto::{Bundle, Report, reason, report::State};
 
+use super::parcel::{self, Parcel};
 use crate::{
     controller::{
         audit::by_controller,
         plan::{
             Conditions, Notice, Obstacle, Plan, Severity,
-            bundle::{Draft, object},
             credentials::{self, UNSETTLED},
             lifecycle::applied,
         },
-        world::{Claim, Delivery, Presence, Snapshot, Watched},
+        world::{Claim, Delivery, Presence, Snapshot, Watched, source_of},
     },
     key::{Key, Kind},
     names::NAMESPACE,
@@ -31,18 +27,11 @@ use crate::{
 
 const DELIVERED: &str = "CloudSecretsDelivered";
 
-/// What a cluster is to hold.
-struct Parcel {
-    /// Its revision is None while the Credential's status has yet to number this material.
-    held: Held,
-    draft: Draft,
-}
-
 /// Fills in the part of `status` that is about the cloud. The plan has no write of its own.
 pub fn plan(cluster: &WorkloadCluster, status: &mut WorkloadClusterStatus, view: &Snapshot<'_>) -> Plan {
     let plan = Plan { delivery: Delivery::Unchanged, ..Default::default() };
     let mut courier = Courier { cluster, key: cluster.key(), status, view, plan };
-    let wanted = cluster.spec.cloud.as_ref().map(|cloud| (cloud, prepare(cluster, cloud, view)));
+    let wanted = cluster.spec.cloud.as_ref().map(|cloud| (cloud, parcel::prepare(cluster, cloud, view)));
     let was_withdrawing = cluster.cloud_state() == Some(CloudState::Withdrawing);
     match (wanted, cluster.held()) {
         (None, None) => courier.clear(),
@@ -54,10 +43,10 @@ pub fn plan(cluster: &WorkloadCluster, status: &mut WorkloadClusterStatus, view:
             courier.withdraw(held, "the Secrets lose k0rdent's names");
         }
         (Some((_, Ok(parcel))), _) => courier.deliver(parcel),
-        (Some((_, Err(_))), Some(held)) if was_withdrawing || is_revoked(held, view) => {
+        (Some((_, Err(obstacle))), _) if obstacle.reason == UNSETTLED => {}
+        (Some((_, Err(_))), Some(held)) if was_withdrawing || cluster.holdings().any(|it| is_revoked(it, view)) => {
             courier.withdraw(held, "the right to the credential was withdrawn");
         }
-        (Some((_, Err(obstacle))), _) if obstacle.reason == UNSETTLED => {}
         (Some((cloud, Err(obstacle))), held) => courier.refuse(cloud, held, obstacle),
     }
     courier.plan
@@ -68,67 +57,9 @@ fn is_revoked(held: &Held, view: &Snapshot<'_>) -> bool {
         credentials::real(NAMESPACE, &held.credential.name, view).filter(|_| held.source_namespace == NAMESPACE);
     leads.is_some_and(|leads| {
         !credentials::may_deliver(leads)
-            || (held.credential.namespace != NAMESPACE && !credentials::is_granted(&held.credential, view))
+            || (held.main_account && leads.spec.deliver_primary != Some(true))
+            || (held.credential.namespace != NAMESPACE && !credentials::is_granted(&parcel::pinned(held), view))
     })
-}
-
-fn source_of(held: &Held) -> Key {
-    Key::new(Kind::Credential, &held.source_namespace, &held.credential.name)
-}
-
-fn prepare(cluster: &WorkloadCluster, cloud: &Cloud, view: &Snapshot<'_>) -> Result<Parcel, Obstacle> {
-    let credential = credentials::resolve(&cloud.credential, view)?;
-    let (source, provider) = (credential.key(), credential.spec.provider);
-    let title = format!("the credential {}", source.path());
-    let material = credentials::read(credential, view).material.map_err(|obstacle| match obstacle.reason.as_str() {
-        UNSETTLED => obstacle,
-        _ => Obstacle::stalled("Invalid", format!("{title} is not usable: its conditions say why")),
-    })?;
-    let Some(account) = &material.for_clusters else {
-        let message = format!("{title} has no account for clusters: give it a workloadSecretRef, or deliverPrimary");
-        return Err(Obstacle::stalled("NoWorkloadSecret", message));
-    };
-    let is_in_use = cluster.held().is_some_and(|held| source_of(held) == source)
-        && cluster.cloud_state() != Some(CloudState::Withdrawing);
-    if material.is_expired(view.now) && !is_in_use {
-        return Err(Obstacle::stalled(
-            "Expired",
-            format!("{title} has expired, and nothing new may use it: rotate it"),
-        ));
-    }
-    let files = account.deliver(&cluster.key().name, &cloud.site);
-    let mut files = files.map_err(|fault| Obstacle::stalled("SpecInvalid", fault.to_string()))?;
-    let also = nave_cloud::k0rdent_name(provider).filter(|_| cloud.k0rdent_names == Some(true));
-    let copy = also.and_then(|(ours, theirs)| Some((theirs, files.iter().find(|(it, _)| *it == ours)?.1.clone())));
-    files.extend(copy);
-
-    // Whoever can see the pods can see this, so it is keyed.
-    let contents: Vec<&Data> = files.iter().map(|(_, data)| data).collect();
-    let stamp = view.policy().fingerprint(&json!([cluster.key().name, contents]));
-    let consumers = nave_cloud::consumers(provider).iter().map(|it| Object { hash: stamp.clone(), ..render(it, None) });
-    let stages = vec![files.iter().map(|(target, data)| render(target, Some(data))).collect(), consumers.collect()];
-    let numbered = credential.status.as_ref().filter(|it| it.fingerprint.as_ref() == Some(&material.fingerprint));
-    let held = Held {
-        provider,
-        k0rdent_names: also.is_some(),
-        credential: cloud.credential.clone(),
-        source_namespace: source.namespace,
-        revision: numbered.and_then(|status| status.revision),
-    };
-    Ok(Parcel { held, draft: Draft { stages, ..Default::default() } })
-}
-
-fn render(target: &Target, data: Option<&Data>) -> Object {
-    let as_text = || -> BTreeMap<_, _> {
-        data.into_iter().flatten().map(|(key, value)| (key, String::from_utf8_lossy(&value.0))).collect()
-    };
-    let (kind, manifest) = match target.kind {
-        TargetKind::Secret => (nave_proto::Kind::CloudSecret, json!({"data": data})),
-        TargetKind::ConfigMap => (nave_proto::Kind::CloudConfigMap, json!({"data": as_text()})),
-        TargetKind::Deployment => (nave_proto::Kind::Deployment, json!({})),
-        TargetKind::DaemonSet => (nave_proto::Kind::DaemonSet, json!({})),
-    };
-    object(kind, target.namespace, target.name, Upkeep::Repair, &manifest)
 }
 
 struct Courier<'a> {
@@ -141,18 +72,14 @@ struct Courier<'a> {
 
 impl<'a> Courier<'a> {
     fn deliver(&mut self, Parcel { held: wanted, draft }: Parcel) {
-        let unconfirmed = Held { revision: None, ..wanted.clone() };
-        let state = self.cluster.cloud_state();
-        let stored = self.cluster.held().filter(|_| state != Some(CloudState::Withdrawing));
-        // Nothing is sent before the status says so, or a crash could leave Secrets that nobody knows to withdraw.
-        let Some(stored) = stored.filter(|held| Held { revision: None, ..(*held).clone() } == unconfirmed) else {
-            self.record(Action::Deliver, Outcome::Attempted, &wanted, format!("its {} Secrets", wanted.provider));
-            let sending = Obstacle::waiting("Delivering", "the Secrets are on their way");
-            self.show(CloudState::Delivering, Some(unconfirmed), Err(sending));
-            return;
+        let covers = |held: &&Held| {
+            (&held.credential, &held.source_namespace) == (&wanted.credential, &wanted.source_namespace)
+                && held.k0rdent_names == wanted.k0rdent_names
+                && (held.main_account || !wanted.main_account)
         };
+        let Some(stored) = parcel::kept(self.cluster).filter(covers) else { return self.announce(wanted) };
         let condition = self.status.observed.condition(DELIVERED);
-        let is_confirmed = state == Some(CloudState::Delivered)
+        let is_confirmed = self.cluster.cloud_state() == Some(CloudState::Delivered)
             && stored.revision == wanted.revision
             && condition.is_some_and(|it| it.observed_generation == self.cluster.metadata.generation);
         let outcome = match self.send(draft.seal(&self.key, &Claim::of_cluster(&self.key.name).incarnation)) {
@@ -160,44 +87,62 @@ impl<'a> Courier<'a> {
             Some(Err(away)) if !is_confirmed => Err(away),
             Some(Err(_)) | None => return,
         };
-        match (outcome, wanted.revision) {
-            (Ok(()), None) => {}
-            (Ok(()), Some(revision)) => {
-                if stored.revision != wanted.revision {
-                    self.record(Action::Deliver, Outcome::Committed, &wanted, format!("revision {revision}"));
-                }
-                self.show(CloudState::Delivered, Some(wanted), Ok(()));
-            }
-            (Err(obstacle), _) => self.hold_up(Action::Deliver, CloudState::Delivering, stored, obstacle),
+        if let Err(obstacle) = outcome {
+            return self.hold_up(Action::Deliver, CloudState::Delivering, stored, obstacle);
         }
+        if let Some(revision) = wanted.revision.filter(|_| stored.revision != wanted.revision) {
+            self.record(Action::Deliver, Outcome::Committed, &wanted, format!("revision {revision}"));
+        }
+        for replaced in self.cluster.holdings().filter(|held| source_of(held) != source_of(&wanted)) {
+            let message = format!("replaced by {}", source_of(&wanted).path());
+            self.record(Action::Withdraw, Outcome::Committed, replaced, message);
+        }
+        self.status.cloud = None;
+        self.show(CloudState::Delivered, Some(wanted), Ok(()));
+    }
+
+    /// Nothing is sent before the status says so, or a crash could leave Secrets that nobody knows to withdraw.
+    fn announce(&mut self, wanted: Held) {
+        self.record(Action::Deliver, Outcome::Attempted, &wanted, format!("its {} Secrets", wanted.provider));
+        let mut replaced: Vec<Held> = self.cluster.holdings().cloned().collect();
+        // One for each credential will do: the one that tells most about what the cluster may have.
+        replaced.sort_by_key(|held| (source_of(held), !held.main_account, held.revision.is_none()));
+        replaced.dedup_by_key(|held| source_of(held));
+        self.status.cloud = Some(CloudStatus { state: CloudState::Delivering, held: None, replaced });
+        let sending = Obstacle::waiting("Delivering", "the Secrets are on their way");
+        self.show(CloudState::Delivering, Some(Held { revision: None, ..wanted }), Err(sending));
     }
 
     fn withdraw(&mut self, held: &Held, why: &str) {
         if self.cluster.cloud_state() != Some(CloudState::Withdrawing) {
-            self.record(Action::Withdraw, Outcome::Attempted, held, why.to_owned());
+            self.record_for_all(Outcome::Attempted, why);
             self.show(CloudState::Withdrawing, Some(held.clone()), Err(Obstacle::waiting("Withdrawing", why)));
             return;
         }
-        let also = nave_cloud::k0rdent_name(held.provider).filter(|_| held.k0rdent_names).map(|(_, theirs)| theirs);
-        let objects =
-            nave_cloud::targets(held.provider).iter().chain(&also).map(|target| render(target, None)).collect();
-        let removal = Draft { stages: vec![objects], ..Default::default() };
-        let outcome = match self.send(removal.seal_deletion(&self.key, &Claim::of_cluster(&self.key.name).incarnation))
-        {
-            // No agent has enrolled, so none has been sent anything.
-            _ if self.cluster.spec.identity.is_none() => Ok(()),
-            Some(Ok(report)) if report.state() == State::Gone => Ok(()),
-            Some(Ok(report)) => carried_out(report, held),
+        let removal = parcel::removal(held).seal_deletion(&self.key, &Claim::of_cluster(&self.key.name).incarnation);
+        let was_confirmed = self.cluster.holdings().any(|held| held.revision.is_some());
+        let outcome = match self.send(removal) {
+            _ if !was_confirmed && self.cluster.spec.identity.is_none() => Ok("no agent has enrolled to receive them"),
+            Some(Ok(report)) if report.state() == State::Gone => Ok(why),
+            // Waiting for rights to the wrong provider's objects would keep the right one's away.
+            Some(Ok(report)) if !was_confirmed && report.reason == reason::UNSEEN => {
+                Ok("none was confirmed, and the agent has no rights to them")
+            }
+            Some(Ok(report)) => carried_out(report, held).map(|()| why),
             Some(Err(away)) => Err(away),
             None => return,
         };
         match outcome {
-            Ok(()) => {
-                self.record(Action::Withdraw, Outcome::Committed, held, why.to_owned());
+            Ok(message) => {
+                self.record_for_all(Outcome::Committed, message);
                 self.clear();
             }
             Err(obstacle) => self.hold_up(Action::Withdraw, CloudState::Withdrawing, held, obstacle),
         }
+    }
+
+    fn record_for_all(&mut self, outcome: Outcome, message: &str) {
+        self.cluster.holdings().for_each(|held| self.record(Action::Withdraw, outcome, held, message.to_owned()));
     }
 
     fn refuse(&mut self, cloud: &Cloud, held: Option<&Held>, obstacle: Obstacle) {
@@ -240,7 +185,8 @@ impl<'a> Courier<'a> {
     fn show(&mut self, state: CloudState, held: Option<Held>, outcome: Result<(), Obstacle>) -> bool {
         let reason = |status: &WorkloadClusterStatus| status.observed.condition(DELIVERED).map(|it| it.reason.clone());
         let earlier = reason(self.status);
-        self.status.cloud = Some(CloudStatus { state, held });
+        let replaced = self.status.cloud.take().map(|cloud| cloud.replaced).unwrap_or_default();
+        self.status.cloud = Some(CloudStatus { state, held, replaced });
         Conditions::of(&mut self.status.observed, &self.cluster.metadata, self.view.now).check(DELIVERED, &outcome);
         let is_news = earlier != reason(self.status);
         if let Err(Obstacle { severity: Severity::Stalled, reason, message }) = outcome
@@ -260,7 +206,7 @@ impl<'a> Courier<'a> {
 
 fn carried_out(report: &Report, held: &Held) -> Result<(), Obstacle> {
     applied(report).map_err(|mut obstacle| {
-        if obstacle.reason == reason::REFUSED {
+        if [reason::REFUSED, reason::UNSEEN].contains(&obstacle.reason.as_str()) {
             let rights = format!("deploy/manifests/cloud/{}.yaml", held.provider);
             obstacle.message += &format!("; the agent gets its rights to these objects from {rights}");
         }

@@ -1,6 +1,7 @@
 //! WorkloadCluster: whether its agent is there, and what it reports of the cluster.
 
 mod cloud;
+mod parcel;
 
 use std::time::Duration;
 

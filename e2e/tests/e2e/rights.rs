@@ -151,7 +151,8 @@ async fn the_gateway_reads_no_secret_but_its_own_and_the_controller_deletes_no_h
         gateway.api("Secret").list(&Default::default()).await.map(drop),
         controller.api("ComputeInstance").delete("any", &Default::default()).await.map(drop),
         gateway.api("Lease").delete("nave-controller", &kube::api::DeleteParams::default().dry_run()).await.map(drop),
-        controller.api("RoleBinding").list(&Default::default()).await.map(drop),
+        controller.api("ClusterOrder").delete("any", &Default::default()).await.map(drop),
+        controller.api("ClusterRoleBinding").list(&Default::default()).await.map(drop),
     ] {
         assert_eq!(refusal_code(&refused.unwrap_err()), Some(403));
     }

@@ -1,4 +1,5 @@
 # HyperShift has this platform only when installed with --tech-preview-no-upgrade. Nave fills in identityRef.
+# HyperShift copies that account into the cluster, so it builds with the credential's workloadSecretRef.
 apiVersion: nave.dev/v1alpha1
 kind: ClusterTemplate
 metadata: {name: ocp-openstack}

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::{
     accounts::{SYSTEM, credential, grant, material, secret},
     lab::{Lab, assert_contains, text},
-    ordering::{NO_RELEASE, ORDER, TEMPLATE, annotate, chart, home_of, idle_order, order, refusal},
+    leaks::decoded,
+    ordering::{NO_RELEASE, ORDER, PULL_SECRET, TEMPLATE, annotate, chart, home_of, idle_order, order, refusal, shows},
 };
 
 #[tokio::test]
@@ -104,6 +105,30 @@ async fn orders_whose_names_run_together_share_nothing() {
         assert!(cluster.is_object() && cluster["metadata"]["deletionTimestamp"].is_null());
         lab.remove_order(other).await;
     }
+}
+
+#[tokio::test]
+async fn hypershift_on_openstack_gets_only_the_account_that_a_cluster_may_hold() {
+    let lab = Lab::shared().await;
+    let name = lab.leads_credential(Openstack, "the-main-one", "the-narrow-one").await;
+    lab.grant(&name).await;
+    let platform = json!({"platform": {"type": "OpenStack"}, "release": {"image": NO_RELEASE}});
+    let spec = json!({"provider": Openstack, "hostedCluster": {"spec": platform}});
+    let template = lab.template("hosted", spec, json!({})).await;
+    lab.hub.apply([order("dev", &template, json!({"credential": name, "pullSecret": PULL_SECRET}))]).await;
+    let dev = shows(&lab.hub, "dev", "NamespaceCreated", "AsExpected").await;
+    let copy = async || decoded(&lab.hub.within(home_of(&dev)).get("Secret", "nave-credential").await);
+    assert!(copy().await.contains("the-narrow-one") && !copy().await.contains("the-main-one"));
+
+    lab.hub.delete("AccessGrant", &name).await;
+    lab.hub.reason(ORDER, "dev", "CredentialNotGranted").await;
+    let system = lab.hub.within(SYSTEM);
+    system.apply([secret(&format!("{name}-workload"), material(Openstack, "the-next-one"))]).await;
+    system.until("Credential", &name, |it| it["status"]["revision"] == 2).await;
+    lab.hub.patch(ORDER, "dev", json!({"spec": {"admins": ["someone"]}})).await;
+    lab.hub.reason(ORDER, "dev", "CredentialNotGranted").await;
+    assert_contains(&copy().await, "the-narrow-one");
+    lab.remove_order(&dev).await;
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! How an order's credential reaches the provider: as an identity, or as a Secret in the working namespace.
 
-use nave_crds::{Credential, cloud::Provider, marks, order::CredentialUse};
+use nave_crds::{Credential, cloud::Provider, marks, order::CredentialUse, template::ClusterTemplateSpec};
 use serde_json::{Value, json};
 
 use super::workspace::Workspace;
@@ -10,6 +10,7 @@ use crate::{
             Obstacle, credentials,
             local::{self, Local},
             orders::{self, Refusal, Usable},
+            templates,
         },
         world::Watched,
     },
@@ -43,11 +44,21 @@ fn built_with<'a>(home: &Workspace<'a>) -> Option<&'a Credential> {
 }
 
 /// Follows rotations also after an expiry or a withdrawal: the provider needs a working account to delete the cluster.
-pub fn keep_copy(home: &Workspace<'_>, local: &mut Local<'_>) -> Result<(), Obstacle> {
-    let credential = built_with(home).filter(|it| is_copied(it.spec.provider));
-    let Some(account) = credential.and_then(|it| credentials::read(it, home.view).material.ok()?.primary) else {
-        return Ok(());
+///
+/// HyperShift on OpenStack copies its account into the cluster. So it gets the one that a cluster may hold, and no new
+/// password once the right to it is gone.
+pub fn keep_copy(home: &Workspace<'_>, template: &ClusterTemplateSpec, local: &mut Local<'_>) -> Result<(), Obstacle> {
+    let Some(credential) = built_with(home).filter(|it| is_copied(it.spec.provider)) else { return Ok(()) };
+    let Ok(material) = credentials::read(credential, home.view).material else { return Ok(()) };
+    let is_allowed = || {
+        let resolved = orders::credential_ref(home.order).and_then(|it| credentials::resolve(&it, home.view).ok());
+        resolved.is_some_and(|it| it.key() == credential.key())
     };
+    let account = match templates::platform(template) {
+        Some("OpenStack") => material.for_clusters.filter(|_| is_allowed()),
+        _ => material.primary,
+    };
+    let Some(account) = account else { return Ok(()) };
     let mut labels = home.labels();
     labels[marks::AUDITED] = json!("true");
     let manifest = json!({"metadata": {"labels": labels}, "data": account.for_cluster_api()});

@@ -222,7 +222,7 @@ impl<'a> Turn<'a> {
         let prepared = has_namespace.and_then(|()| {
             let local = &mut self.local;
             let access = home.keep_access(&pin, &builder.kubeconfig().name, local);
-            all([home.keep_pin(&pin, local), access, account::keep_copy(home, local)])
+            all([home.keep_pin(&pin, local), access, account::keep_copy(home, &pin.spec, local)])
         });
         self.found.workspace = Some(prepared.clone());
         let changed = match (&permit, &builder) {
@@ -247,7 +247,7 @@ impl<'a> Turn<'a> {
         }
         if !namespace.is_deleting() && self.local.acts.is_empty() {
             let access = home.keep_access(&pin, &builder.kubeconfig().name, &mut self.local);
-            self.found.workspace = Some(all([access, account::keep_copy(home, &mut self.local)]));
+            self.found.workspace = Some(all([access, account::keep_copy(home, &pin.spec, &mut self.local)]));
         }
     }
 

@@ -49,9 +49,10 @@ pub async fn cluster(client: &Client, name: &str, kubelet_port: u16) -> Result<(
     Ok(())
 }
 
-/// Gives the hub the identity kinds of Cluster API's providers, and the namespaces where two of them look for Secrets.
+/// Gives the hub the identity kinds of Cluster API's providers, the namespaces where two of them look for Secrets, and
+/// the one where the template `ocp-small` looks for hosts.
 pub async fn identities(client: &Client) -> Result<()> {
-    for name in ["capa-system", "capv-system"] {
+    for name in ["capa-system", "capv-system", "hardware-inventory"] {
         apply(client, &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
     }
     kinds(client, crds::IDENTITIES).await

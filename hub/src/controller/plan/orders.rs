@@ -213,6 +213,6 @@ pub fn ignored(order: &ClusterOrder, template: &ClusterTemplateSpec) -> Option<S
         ("spec.network", is_chart && has_ranges),
     ];
     let names = some_of(fields.iter().filter(|(_, is_ignored)| *is_ignored).map(|(name, _)| name), fields.len(), ", ")?;
-    let advice = if is_chart { ": a chart takes only templateParameters" } else { "" };
-    Some(format!("the template cannot honour {names}, so the cluster is built without{advice}"))
+    let advice = if is_chart { ". A chart takes only templateParameters" } else { "" };
+    Some(format!("the template cannot honour {names}, which will have no effect{advice}"))
 }

@@ -74,7 +74,9 @@ pub fn relay(cluster: &WorkloadCluster, name: &str) -> Result<(), Obstacle> {
     let condition = cluster.status.as_ref().and_then(|status| status.observed.condition(name));
     match condition {
         Some(it) if it.status == "True" => Ok(()),
-        Some(it) => Err(Obstacle::waiting(&it.reason, &it.message)),
-        None => Err(Obstacle::waiting("NotJoined", "the cluster is joining")),
+        Some(it) if it.observed_generation == cluster.metadata.generation => {
+            Err(Obstacle::waiting(&it.reason, &it.message))
+        }
+        _ => Err(Obstacle::waiting("NotJoined", "the cluster is joining the hub")),
     }
 }

@@ -6,7 +6,7 @@ use nave_crds::{
 };
 use serde_json::{Value, json};
 
-use super::{Builder, reading::list, workspace::Workspace};
+use super::{builder::Builder, reading::list, workspace::Workspace};
 use crate::{
     controller::plan::{Obstacle, parameters::merge},
     key::Kind,

@@ -129,8 +129,8 @@ pub struct HostedCluster {
     pub pull_secret_ref: Option<SecretName>,
     /// A Secret in `nave-system` with the key `key`, which becomes the cluster's `serviceAccountSigningKey`.
     pub signing_key_ref: Option<SecretName>,
-    /// The image repositories that a release may come from. A release runs on the hub. Without any: with a `provider`,
-    /// only that of the template's own release, and otherwise all.
+    /// The image repositories that a release may come from. A release runs on the hub. Without any, only that of
+    /// the template's own release. `*` allows all, and so lets whoever orders run their own code on the hub.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub release_repositories: Vec<String>,

@@ -13,6 +13,13 @@ rules:
   - apiGroups: [nave.dev]
     resources: [workloadclusters]
     verbs: [get, list, watch, create, update, patch]
+  - apiGroups: [osac.openshift.io]
+    resources: [tenants]
+    verbs: [get, list, watch]
+  # To decide a deletion that is held, and to end an order that keeps a credential in use.
+  - apiGroups: [osac.openshift.io]
+    resources: [clusterorders]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [nave.dev]
     resources: [credentialauditrecords]
     verbs: [get, list, watch]

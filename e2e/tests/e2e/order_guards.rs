@@ -1,17 +1,19 @@
 //! What orders may not do, and what may not happen to them. No cluster starts here.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use nave_common::client;
 use nave_crds::cloud::Provider::{Aws, Openstack, Vsphere};
-use nave_e2e::{Kube, condition, manifests::named, succeed};
+use nave_e2e::{Kube, condition, eventually, manifests::named, succeed};
 use serde_json::{Value, json};
 
 use crate::{
     accounts::{SYSTEM, credential, grant, material, secret},
     lab::{Lab, assert_contains, text},
     leaks::decoded,
-    ordering::{NO_RELEASE, ORDER, PULL_SECRET, TEMPLATE, annotate, chart, home_of, idle_order, order, refusal, shows},
+    ordering::{
+        NO_RELEASE, ORDER, PULL_SECRET, TEMPLATE, annotate, chart, home_of, idle_order, order, refusal, shipped, shows,
+    },
 };
 
 #[tokio::test]
@@ -128,6 +130,36 @@ async fn hypershift_on_openstack_gets_only_the_account_that_a_cluster_may_hold()
     lab.hub.patch(ORDER, "dev", json!({"spec": {"admins": ["someone"]}})).await;
     lab.hub.reason(ORDER, "dev", "CredentialNotGranted").await;
     assert_contains(&copy().await, "the-narrow-one");
+    lab.remove_order(&dev).await;
+}
+
+#[tokio::test]
+async fn a_cluster_moves_to_another_revision_only_when_asked_and_shares_no_infra_id() {
+    let lab = Lab::shared().await;
+    let hub = &lab.hub;
+    let fixed = json!({"hostedCluster": {"spec": {"infraID": hub.namespace}}});
+    let template = lab.template("hosted", shipped("ocp-kubevirt")["spec"].take(), fixed).await;
+    let foreign = json!({"pullSecret": PULL_SECRET, "releaseImage": "mine.example.com/release:4.22.0"});
+    assert_contains(&hub.try_apply(&order("dev", &template, foreign)).await.unwrap_err(), "takes releases only from");
+    hub.apply([idle_order("dev", &template), idle_order("twin", &template)]).await;
+    let dev = hub.reason(ORDER, "dev", "Rejected").await;
+    let twin = hub.reason(ORDER, "twin", "InfraIDTaken").await;
+    lab.remove_order(&twin).await;
+
+    let home = hub.within(home_of(&dev));
+    let classes = async || -> Vec<Value> {
+        let pools = home.list("NodePool").await.into_iter();
+        pools.map(|mut pool| pool["metadata"]["labels"]["osac.openshift.io/resource_class"].take()).collect()
+    };
+    let large = json!([{"resourceClass": "large", "numberOfNodes": 1}]);
+    hub.patch(TEMPLATE, &template, json!({"spec": {"hostedCluster": {"nodeRequests": large}}})).await;
+    let offered = hub.until(ORDER, "dev", |it| it["status"]["availableTemplateRevision"].is_string()).await;
+    home.delete("Secret", "nave-template").await;
+    hub.reason(ORDER, "dev", "TemplateCopyLost").await;
+    assert_eq!(classes().await, ["small"]);
+    let revision = &offered["status"]["availableTemplateRevision"];
+    hub.patch(ORDER, "dev", json!({"spec": {"templateRevision": revision}})).await;
+    eventually("the new pool", async || (classes().await == ["large"]).then_some(()).ok_or("others".into())).await;
     lab.remove_order(&dev).await;
 }
 
@@ -279,10 +311,11 @@ async fn order_twice_on_real_crds(hypershift: &str, is_chosen: impl Fn(&str) -> 
         let changed = hub.reason(ORDER, &name, settled).await;
         assert!(is_chart || text(&condition(&changed, "Ready")["message"]).contains("fails HyperShift's"));
         let second = home.list(kind).await.remove(0);
-        let differing =
-            first["spec"].as_object().unwrap().iter().filter(|(field, value)| second["spec"][field] != **value);
+        let fields: BTreeSet<_> =
+            [&first, &second].iter().flat_map(|it| it["spec"].as_object().unwrap().keys()).collect();
+        let differing = fields.into_iter().filter(|field| first["spec"][field] != second["spec"][field]);
         let expected: &[&str] = if is_chart { &["values"] } else { &["release", "sshKey"] };
-        assert_eq!(differing.map(|(field, _)| field.as_str()).collect::<Vec<_>>(), expected, "{name}");
+        assert_eq!(differing.map(String::as_str).collect::<Vec<_>>(), expected, "{name}");
         assert!(is_chart || home.list("NodePool").await[0]["spec"]["release"] == second["spec"]["release"]);
     }
     lab
@@ -304,4 +337,13 @@ async fn the_other_templates_pass_the_real_crds_and_what_those_refuse_is_shown()
     hub.patch(TEMPLATE, "ocp-kubevirt", json!({"spec": {"hostedCluster": {"spec": {"fipps": true}}}})).await;
     hub.apply([idle_order("misspelt", "ocp-kubevirt")]).await;
     hub.says(ORDER, "misspelt", "Refused", "unknown field \"spec.fipps\"").await;
+
+    // A revision that is refused can be taken back.
+    let before = hub.until(ORDER, "ocp-kubevirt", |it| it["status"]["availableTemplateRevision"].is_string()).await;
+    let ask = |revision: &Value| json!({"spec": {"templateRevision": revision}});
+    hub.patch(ORDER, "ocp-kubevirt", ask(&before["status"]["availableTemplateRevision"])).await;
+    let refused = hub.reason(ORDER, "ocp-kubevirt", "Refused").await;
+    assert_eq!(refused["status"]["templateRevision"], before["status"]["templateRevision"]);
+    hub.patch(ORDER, "ocp-kubevirt", ask(&Value::Null)).await;
+    hub.reason(ORDER, "ocp-kubevirt", "Rejected").await;
 }

@@ -18,8 +18,8 @@ use crate::{
 pub const ORDER: &str = "ClusterOrder";
 pub const TEMPLATE: &str = "ClusterTemplate";
 pub const PULL_SECRET: &str = r#"{"auths": {}}"#;
-/// HyperShift's stand-in refuses it, so no API server starts.
-pub const NO_RELEASE: &str = "registry.invalid/ocp-release:4.20.0";
+/// HyperShift's stand-in refuses it as too old, so no API server starts.
+pub const NO_RELEASE: &str = "quay.io/openshift-release-dev/ocp-release:4.1.0";
 
 pub fn order(name: &str, template: &str, mut spec: Value) -> Value {
     spec["templateID"] = json!(template);

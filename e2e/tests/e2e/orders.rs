@@ -15,7 +15,7 @@ use crate::{
     accounts::{DELIVERED, SYSTEM, material, secret},
     lab::{Lab, assert_contains, replaced, text},
     leaks::{decoded, disguises},
-    ordering::{ORDER, TEMPLATE, annotate, chart, delivered, home_of, order, refusal, shipped, shows},
+    ordering::{NO_RELEASE, ORDER, TEMPLATE, annotate, chart, delivered, home_of, order, refusal, shipped, shows},
 };
 
 async fn may(cluster: &Kube, user: &str, verb: &str, resource: &str, namespace: &str, name: &str) -> bool {
@@ -115,6 +115,17 @@ async fn a_chart_goes_from_grant_to_cluster_and_back_to_nothing() {
     let degraded = hub.says(ORDER, "dev", "ControlPlaneNotAvailable", "login with (hidden) failed").await;
     assert_eq!(degraded["status"]["phase"], "Progressing");
     annotate(&home, "Cluster", name, "stand-in.nave.dev/degraded", None).await;
+
+    // The cluster stays in the account that it was built in.
+    let moved = engineer.try_patch(ORDER, "dev", json!({"spec": {"credential": "another"}})).await;
+    assert_contains(&moved.unwrap_err(), "spec.credential cannot change");
+    let own = crate::accounts::credential(&credential, Vsphere, json!({"vsphere": {"server": "mine.example.com"}}));
+    engineer.apply([secret(&credential, material(Vsphere, "mine")), own]).await;
+    hub.says(ORDER, "dev", "CredentialNotGranted", "cannot move to").await;
+    assert_eq!(home.get("HelmRelease", name).await["spec"]["values"]["vsphere"]["server"], "vcenter.example.com");
+    assert_eq!(open_to().await, json!([name]));
+    hub.until("Credential", &credential, |it| condition(it, "HidesGrant")["status"] == "True").await;
+    engineer.delete("Credential", &credential).await;
 
     // Nothing new comes of an expired credential, and its mending is enough.
     system.patch("Credential", &credential, json!({"spec": {"expiresAt": "2001-01-01T00:00:00Z"}})).await;
@@ -245,6 +256,13 @@ async fn a_hosted_cluster_goes_from_grant_to_cluster_and_back_to_nothing() {
         engineer.try_patch(ORDER, "dev", json!({"spec": {"releaseImage": "mine.example.com/release:4.23.0"}})).await;
     assert_contains(&foreign.unwrap_err(), "takes releases only from");
     let old = home.get("NodePool", &small).await["spec"]["release"].take();
+    engineer.patch(ORDER, "dev", json!({"spec": {"releaseImage": NO_RELEASE}})).await;
+    hub.says(ORDER, "dev", "Rejected", "the HostedCluster fails").await;
+    engineer.patch(ORDER, "dev", requests(json!([{"resourceClass": "small", "numberOfNodes": 4}]))).await;
+    let scaled = home.until("NodePool", &small, |pool| pool["spec"]["replicas"] == 4).await;
+    assert_eq!(scaled["spec"]["release"], old, "a release that the control plane refused reached the workers");
+    let emptied = engineer.try_patch(ORDER, "dev", requests(Value::Null)).await;
+    assert_contains(&emptied.unwrap_err(), "set numberOfNodes to 0");
     hold("HostedCluster", name, true).await;
     engineer.patch(ORDER, "dev", json!({"spec": {"releaseImage": text(&old["image"]).replace("4.22", "4.23")}})).await;
     hub.says(ORDER, "dev", "Upgrading", "4.23").await;
@@ -260,9 +278,14 @@ async fn a_hosted_cluster_goes_from_grant_to_cluster_and_back_to_nothing() {
     let degraded = hub.says(ORDER, "dev", "Degraded", "cannot pull with (hidden)").await;
     assert_eq!(condition(&degraded, "ClusterAvailable")["status"], "False");
 
-    // One that is deleted by hand is made anew, and joins as the other cluster that it is.
+    // One that is lost is made anew only on request, and joins as the other cluster that it is.
     let earlier = hub.uid("WorkloadCluster", &home.namespace).await;
     home.delete("HostedCluster", name).await;
+    home.gone("HostedCluster", name).await;
+    engineer.patch(ORDER, "dev", requests(json!([{"resourceClass": "large", "numberOfNodes": 2}]))).await;
+    hub.reason(ORDER, "dev", "ClusterLost").await;
+    assert!(home.get("HostedCluster", name).await.is_null());
+    hub.delete("WorkloadCluster", &home.namespace).await;
     replaced(hub, "WorkloadCluster", &home.namespace, &earlier).await;
     hub.until(ORDER, "dev", |it| it["status"]["kubeconfigSecret"].is_object()).await;
     delivered(&lab.enter_cluster(&other, "dev").await, Kubevirt, "the-third-one").await;

@@ -43,6 +43,7 @@ fn check(
     is_new_use: bool,
     view: &Snapshot<'_>,
 ) -> Result<Vec<String>, String> {
+    old.map_or(Ok(()), |old| keeps_what_runs(old, order))?;
     let found = templates::resolve(&order.spec.template_id, &order.key().namespace, orders::tenant(order), view);
     let template = match found {
         Ok(template) => &template.spec,
@@ -67,6 +68,19 @@ fn check(
         orders::wishes(order, template).map_err(|obstacle| obstacle.message)?;
     }
     Ok(orders::ignored(order, template).into_iter().collect())
+}
+
+fn keeps_what_runs(old: &ClusterOrder, new: &ClusterOrder) -> Result<(), String> {
+    let Some(status) = old.status.as_ref().filter(|status| status.cluster_reference.is_some()) else { return Ok(()) };
+    if status.credential_state.is_some() && given(&old.spec.credential) != given(&new.spec.credential) {
+        return Err("spec.credential cannot change once the cluster is being built: rotate it, or order anew".into());
+    }
+    if !old.spec.node_requests.is_empty() && new.spec.node_requests.is_empty() && !status.node_requests.is_empty() {
+        return Err("spec.nodeRequests cannot be removed, which would replace the workers by the template's: \
+                    to have none, set numberOfNodes to 0"
+            .into());
+    }
+    Ok(())
 }
 
 /// The author is the first administrator, and a manifest without the field leaves them as they are.

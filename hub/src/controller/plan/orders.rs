@@ -106,18 +106,13 @@ pub fn wishes(order: &ClusterOrder, template: &ClusterTemplateSpec) -> Result<Wi
     };
     let invalid = |fault| Obstacle::stalled("SpecInvalid", fault);
     Ok(Wishes {
-        values: hosted_values(order, template, hosted, &chosen).map_err(invalid)?,
+        values: hosted_values(order, hosted, &chosen).map_err(invalid)?,
         every_pool: chosen.get("nodePool").cloned().unwrap_or(json!({})),
         pools: pools(order, hosted).map_err(invalid)?,
     })
 }
 
-fn hosted_values(
-    order: &ClusterOrder,
-    template: &ClusterTemplateSpec,
-    hosted: &HostedCluster,
-    chosen: &Value,
-) -> Result<Value, String> {
+fn hosted_values(order: &ClusterOrder, hosted: &HostedCluster, chosen: &Value) -> Result<Value, String> {
     let (spec, network) = (&order.spec, order.spec.network.clone().unwrap_or_default());
     let mut values = json!({"spec": hosted.spec, "nodePool": hosted.node_pool});
     let usual_release = values["spec"]["release"]["image"].as_str().map(String::from);
@@ -144,15 +139,16 @@ fn hosted_values(
     }
     let image =
         values["spec"]["release"]["image"].as_str().ok_or("the template has no release: set spec.releaseImage")?;
-    // A release runs on the hub, beside the credential.
-    let allowed: Vec<&str> = match (&hosted.release_repositories[..], template.provider) {
-        ([], None) => return Ok(values),
-        ([], Some(_)) => usual_release.as_deref().map(repository).into_iter().collect(),
-        (listed, _) => listed.iter().map(String::as_str).collect(),
+    // A release runs on the hub, beside the credential and the lead's pull secret.
+    let allowed: Vec<&str> = match &hosted.release_repositories[..] {
+        [] => usual_release.as_deref().map(repository).into_iter().collect(),
+        listed => listed.iter().map(String::as_str).collect(),
     };
-    if !allowed.contains(&repository(image)) {
-        let allowed = some_of(allowed, 5, ", ").unwrap_or("its releaseRepositories, which name none".into());
-        return Err(format!("the template takes releases only from {allowed}"));
+    if !allowed.contains(&repository(image)) && !allowed.contains(&"*") {
+        let allowed = some_of(allowed, 5, ", ").unwrap_or("nowhere".into());
+        return Err(format!(
+            "the template takes releases only from {allowed}: a lead can add to its releaseRepositories"
+        ));
     }
     Ok(values)
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::some_of;
 
-const LARGEST: usize = 512 << 10;
+const LARGEST: usize = 128 << 10;
 const LONGEST_NAME_SHOWN: usize = 40;
 
 /// The defaults and the order's values as one object, each at its place.
@@ -196,7 +196,7 @@ mod tests {
             let refusal = resolve(&template(), Some(text)).unwrap_err();
             assert!(refusal.contains(cause) && !refusal.contains("MARK"), "{refusal}");
         }
-        assert!(resolve(&template(), Some(&"[".repeat(LARGEST + 1))).unwrap_err().contains("512 KiB"));
+        assert!(resolve(&template(), Some(&"[".repeat(LARGEST + 1))).unwrap_err().contains("128 KiB"));
     }
 
     #[test]

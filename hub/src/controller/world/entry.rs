@@ -203,7 +203,11 @@ impl Entry {
                 let deleted = body.meta().deletion_timestamp.as_ref().map(|_| Topic::DeletedOrders);
                 sets.extend([Topic::Orders].into_iter().chain(deleted));
             }
-            (kind, Body::Foreign(_)) if Kind::FOREIGN.contains(&kind) => sets.push(Topic::Within(kind, namespace())),
+            (kind, Body::Foreign(object)) if Kind::FOREIGN.contains(&kind) => {
+                sets.push(Topic::Within(kind, namespace()));
+                let infra_id = object.whole["spec"]["infraID"].as_str().filter(|_| kind == Kind::HostedCluster);
+                sets.extend(infra_id.map(|id| Topic::InfraId(id.into())));
+            }
             (_, Body::Credential(credential)) => {
                 sets.extend(secrets_of(credential).map(Topic::CredentialsNaming));
                 sets.extend((self.key.namespace == NAMESPACE).then_some(Topic::LeadsCredentials));

@@ -58,6 +58,8 @@ pub enum Topic {
     DeletedOrders,
     /// The working namespaces whose clusters are built with a Credential.
     BuiltWith(Key),
+    /// The HostedClusters with this `spec.infraID`.
+    InfraId(String),
     /// Another project's objects of one kind, in one namespace.
     Within(Kind, String),
 }

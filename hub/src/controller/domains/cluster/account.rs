@@ -28,11 +28,11 @@ fn is_copied(provider: Provider) -> bool {
 
 pub fn gate<'a>(home: &Workspace<'a>, provider: Provider) -> Result<Usable<'a>, Refusal> {
     let usable = orders::gate(home.order, provider, home.view)?;
-    // Its machines remember the address that the earlier credential gave, and would send the lead's password there.
-    if home.credential().is_some_and(|earlier| earlier.namespace != NAMESPACE)
-        && usable.credential.key().namespace == NAMESPACE
-    {
-        let message = "a cluster that was built with this namespace's own credential cannot move to a granted one";
+    // Its machines are in that account, and remember that address. With another, they could be neither found nor
+    // deleted, or would be sent a lead's password.
+    if let Some(earlier) = home.credential().filter(|earlier| *earlier != usable.credential.key()) {
+        let (earlier, now) = (earlier.path(), usable.credential.key().path());
+        let message = format!("the cluster was built with the credential {earlier}, and cannot move to {now}");
         return Err(Refusal::new(CredentialUse::NotGranted, message));
     }
     Ok(usable)
@@ -90,12 +90,12 @@ pub fn identity(home: &Workspace<'_>, account: &Usable<'_>) -> Result<Value, Obs
 }
 
 /// What must be taken out of other projects' messages before the order's author sees them, the longest first.
-pub fn secrets(home: &Workspace<'_>, pull_secret: Option<&[u8]>) -> Vec<String> {
+pub fn secrets(home: &Workspace<'_>, pull_secrets: impl Iterator<Item = Vec<u8>>) -> Vec<String> {
     let material = built_with(home).and_then(|it| credentials::read(it, home.view).material.ok());
     let accounts = material.into_iter().flat_map(|it| it.primary.into_iter().chain(it.for_clusters));
     let values = accounts.flat_map(|account| account.for_cluster_api()).map(|(key, value)| (key, value.0));
     let mut words = Vec::new();
-    for (key, value) in values.chain(pull_secret.map(|text| (String::new(), text.into()))) {
+    for (key, value) in values.chain(pull_secrets.map(|text| (String::new(), text))) {
         confidential(&key.to_lowercase(), &json!(String::from_utf8_lossy(&value)), &mut words);
         serde_json::from_slice(&value).iter().for_each(|document| confidential("", document, &mut words));
     }

@@ -56,6 +56,10 @@ impl<'a> Chart<'a> {
                 "the hub has no Cluster API with version v1beta2: install it",
             ));
         }
+        // Helm would take the dying objects over, and hold the release for good once they had gone.
+        if self.release.is_null() && is_deleting(&self.cluster) {
+            return Err(Obstacle::waiting("NotCreated", "the Cluster of an earlier release is still being deleted"));
+        }
         let mut values = wishes.values.clone();
         if let Some(account) = account {
             values["clusterIdentity"] = account::identity(home, account)?;
@@ -80,7 +84,7 @@ impl<'a> Chart<'a> {
         if !held.is_null() && (held["chartRef"] != source || held["upgrade"]["chartNameChangeStrategy"].is_string()) {
             spec["upgrade"]["chartNameChangeStrategy"] = json!("InPlaceUpdate");
         }
-        spec::keep(&home.key(Kind::HelmRelease, &home.name), home.labels(), spec, local, home.view)
+        spec::keep(&home.key(Kind::HelmRelease, &home.name), json!({"labels": home.labels()}), spec, local, home.view)
     }
 
     fn released(&self) -> Result<(), Obstacle> {

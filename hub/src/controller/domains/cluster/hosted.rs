@@ -3,6 +3,7 @@
 use k8s_openapi::ByteString;
 use nave_cloud::CLOUD_NAME;
 use nave_crds::{
+    ClusterOrder,
     cloud::Provider,
     order::{KubeconfigSecret, NodeRequest},
     template::{ClusterTemplateSpec, HostedCluster},
@@ -25,7 +26,7 @@ use crate::{
             parameters::{merge, put},
             templates,
         },
-        world::Watched,
+        world::{Topic, Watched},
     },
     key::Kind,
     names::{NAMESPACE, RESERVED_PREFIX},
@@ -67,6 +68,15 @@ impl<'a> Hosted<'a> {
         KubeconfigSecret { name: named.unwrap_or(format!("{}-admin-kubeconfig", self.name)), key: "kubeconfig".into() }
     }
 
+    fn pull_secret_name(&self) -> String {
+        format!("pullsecret-cluster-{}", self.name)
+    }
+
+    /// The one that HyperShift has, whatever has become of the order since.
+    pub fn stored_pull_secret(&self) -> Option<ByteString> {
+        self.home.view.secret(&self.home.name, &self.pull_secret_name())?.data.as_ref()?.get(DOCKER_CONFIG).cloned()
+    }
+
     /// The order's, or else the template's.
     pub fn pull_secret(&self, wishes: &Wishes) -> Result<ByteString, Obstacle> {
         let missing = |message| Obstacle::stalled("PullSecretMissing", message);
@@ -89,7 +99,7 @@ impl<'a> Hosted<'a> {
 
     pub fn keep(&self, wishes: &Wishes, account: Option<&Usable<'_>>, local: &mut Local<'_>) -> Result<(), Obstacle> {
         let (home, mut spec) = (self.home, wishes.values["spec"].clone());
-        let (pull, ssh) = (format!("pullsecret-cluster-{}", self.name), format!("sshkey-cluster-{}", self.name));
+        let (pull, ssh) = (self.pull_secret_name(), format!("sshkey-cluster-{}", self.name));
         let data = json!({DOCKER_CONFIG: self.pull_secret(wishes)?});
         let mut secrets = vec![home.keep_secret(&pull, "kubernetes.io/dockerconfigjson", data, local)];
         put(&mut spec, "pullSecret.name", &json!(pull));
@@ -112,10 +122,34 @@ impl<'a> Hosted<'a> {
         if let Some(account) = account {
             self.refer_to(account, &mut spec)?;
         }
-        let mut labels = json!(self.hosted.labels);
-        merge(&mut labels, &home.labels());
-        spec::keep(&home.key(Kind::HostedCluster, &self.name), labels, spec, local, home.view)?;
+        let mut meta = json!({"labels": self.hosted.labels});
+        merge(&mut meta["labels"], &home.labels());
+        // Otherwise the load balancers and volumes that were made from inside stay in the lead's account.
+        if matches!(templates::platform(self.template), Some("AWS" | "Azure" | "OpenStack")) {
+            meta["annotations"] = json!({"hypershift.openshift.io/cleanup-cloud-resources": "true"});
+        }
+        self.is_alone(&spec)?;
+        spec::keep(&home.key(Kind::HostedCluster, &self.name), meta, spec, local, home.view)?;
         self.keep_pools(wishes, local)
+    }
+
+    /// Two clusters with one `infraID` would take each other's cloud resources for their own, and delete them.
+    fn is_alone(&self, spec: &Value) -> Result<(), Obstacle> {
+        let Some(id) = spec["infraID"].as_str().filter(|_| self.live.is_null()) else { return Ok(()) };
+        let (view, order) = (self.home.view, self.home.order);
+        let rank = |it: &ClusterOrder| (it.metadata.creation_timestamp.clone(), it.key());
+        // An order that came just before may not have its HostedCluster yet.
+        let is_ahead = |other: &ClusterOrder| {
+            let is_unbuilt = other.status.as_ref().is_none_or(|status| !status.observed.is_true("Stalled"));
+            other.spec.template_id == order.spec.template_id && rank(other) < rank(order) && is_unbuilt
+        };
+        let is_the_templates = self.hosted.spec.get("infraID").is_some_and(|fixed| fixed == id);
+        let mut orders = view.members(Topic::Orders).filter_map(|entry| ClusterOrder::within(&entry.body));
+        if view.members(Topic::InfraId(id.into())).next().is_some() || (is_the_templates && orders.any(is_ahead)) {
+            let message = format!("another cluster has the infraID {id}: a lead must make a template for each");
+            return Err(Obstacle::stalled("InfraIDTaken", message));
+        }
+        Ok(())
     }
 
     /// On other platforms HyperShift reads no Secret of a cloud.
@@ -175,7 +209,13 @@ impl<'a> Hosted<'a> {
             spec["replicas"] = json!(number_of_nodes);
             let mut labels = home.labels();
             labels[CLASS] = json!(class);
-            spec::keep(&home.key(Kind::NodePool, &self.pool_name(class)), labels, spec, local, home.view)
+            spec::keep(
+                &home.key(Kind::NodePool, &self.pool_name(class)),
+                json!({"labels": labels}),
+                spec,
+                local,
+                home.view,
+            )
         }))?;
         let is_wanted = |name: &str| wishes.pools.iter().any(|it| self.pool_name(&it.resource_class) == name);
         let dropped = home.all(Kind::NodePool).filter(|it| !is_wanted(&it.key.name));
@@ -200,9 +240,13 @@ impl<'a> Hosted<'a> {
         let [asked, desired] =
             [&self.live["spec"]["release"], &self.live["status"]["version"]["desired"]].map(|it| &it["image"]);
         // HyperShift may give a tag back as its digest.
-        let is_taken =
-            asked == desired || (Self::is_current(&self.live, "Progressing") && is(&self.live, "Progressing", "False"));
-        installed > 0 || !is_taken
+        let is_at_rest = Self::is_current(&self.live, "Progressing") && is(&self.live, "Progressing", "False");
+        installed > 0 || !(asked == desired || (is_at_rest && !self.is_blocked()))
+    }
+
+    /// HyperShift says `Progressing=False` also of a change that it will not make.
+    fn is_blocked(&self) -> bool {
+        condition(&self.live, "Progressing")["reason"] == "Blocked" && Self::is_current(&self.live, "Progressing")
     }
 
     pub fn read(&self) -> Reading {
@@ -240,7 +284,9 @@ impl<'a> Hosted<'a> {
                 succeeding,
             ));
         let upgrade = "ClusterVersionProgressing";
+        let blocked = Obstacle::stalled("UpgradeBlocked", citing("HyperShift will not upgrade", live, "Progressing"));
         let settled = (control_plane.clone())
+            .and(if self.is_upgrading() && self.is_blocked() { Err(blocked) } else { Ok(()) })
             .and(expect(!self.is_upgrading(), "Upgrading", "the control plane is being upgraded", live, upgrade))
             .and(super::all(pools.iter().map(|pool| read_pool(pool, &live["spec"]["release"]["image"]))))
             .and(available.clone());

@@ -32,6 +32,20 @@ pub fn keep(home: &Workspace<'_>, cloud: Option<Cloud>, local: &mut Local<'_>) -
     local.keep(&Key::cluster(&home.name), json!({"metadata": {"labels": home.labels()}, "spec": spec}), &exact)
 }
 
+/// For a cluster that is not there. One that has run is never replaced unasked: it may be on its way back from a
+/// backup, or still be running under the same names.
+pub fn was_never_there(home: &Workspace<'_>) -> Result<(), Obstacle> {
+    if cluster(home).is_none_or(|cluster| cluster.spec.identity.is_none()) {
+        return Ok(());
+    }
+    let message = format!(
+        "its cluster is gone from the hub. Restore the namespace {0}, or delete the order. Deleting the WorkloadCluster \
+         {0} has a new, empty cluster built",
+        home.name
+    );
+    Err(Obstacle::stalled("ClusterLost", message))
+}
+
 pub fn remove(home: &Workspace<'_>, local: &mut Local<'_>) {
     cluster(home).into_iter().for_each(|cluster| local.delete(&cluster.key(), &cluster.metadata));
 }

@@ -12,10 +12,19 @@ use crate::{
     key::Key,
 };
 
-pub fn keep(key: &Key, labels: Value, spec: Value, local: &mut Local<'_>, view: &Snapshot<'_>) -> Result<(), Obstacle> {
-    let meta = json!({"labels": labels, "annotations": {marks::APPLIED: spec.to_string()}});
-    let Some(live) = view.json(key) else { return local.keep(key, json!({"metadata": meta, "spec": spec}), &[]) };
-    local.keep(key, json!({"metadata": {"labels": labels}}), &[])?;
+pub fn keep(
+    key: &Key,
+    mut meta: Value,
+    spec: Value,
+    local: &mut Local<'_>,
+    view: &Snapshot<'_>,
+) -> Result<(), Obstacle> {
+    let live = view.json(key);
+    if live.is_some() {
+        local.keep(key, json!({"metadata": meta}), &[])?;
+    }
+    meta["annotations"][marks::APPLIED] = json!(spec.to_string());
+    let Some(live) = live else { return local.keep(key, json!({"metadata": meta, "spec": spec}), &[]) };
     let earlier = live["metadata"]["annotations"][marks::APPLIED].as_str();
     let earlier: Value = earlier.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
     match changes(&earlier, &spec, &live["spec"]) {

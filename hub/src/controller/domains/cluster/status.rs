@@ -27,7 +27,7 @@ pub struct Findings {
     pub status: ClusterOrderStatus,
     pub is_unsettled: bool,
     pub ignored: Option<String>,
-    pub pull_secret: Option<ByteString>,
+    pub pull_secrets: Vec<ByteString>,
     pub workspace: Option<Result<(), Obstacle>>,
     pub hosted_cluster: String,
     pub reading: Option<Reading>,
@@ -45,8 +45,9 @@ impl Findings {
             return Plan::default();
         }
         let (order, mut status) = (home.order, self.status);
-        let pull_secret = self.pull_secret.map(|it| it.0).or(order.spec.pull_secret.clone().map(String::into_bytes));
-        let secrets = LazyCell::new(|| account::secrets(home, pull_secret.as_deref()));
+        let inline = order.spec.pull_secret.clone().map(String::into_bytes);
+        let pull_secrets = self.pull_secrets.into_iter().map(|it| it.0).chain(inline);
+        let secrets = LazyCell::new(|| account::secrets(home, pull_secrets));
         let scrubbed = |outcome: &Result<(), Obstacle>| {
             outcome.clone().map_err(|obstacle| Obstacle {
                 message: secrets.iter().fold(obstacle.message, |message, secret| message.replace(secret, "(hidden)")),

@@ -30,6 +30,7 @@ use crate::controller::{
     },
     world::{Service, Watched},
 };
+use crate::key::Kind;
 
 pub struct Turn<'a> {
     home: &'a Workspace<'a>,
@@ -92,7 +93,7 @@ impl<'a> Turn<'a> {
         let account = self.gate(template)?;
         let wishes = orders::wishes(self.home.order, template)?;
         if let Some(hosted) = Hosted::of(self.home, template) {
-            self.found.pull_secret = Some(hosted.pull_secret(&wishes)?);
+            self.found.pull_secrets.push(hosted.pull_secret(&wishes)?);
         }
         Ok((wishes, account))
     }
@@ -100,8 +101,15 @@ impl<'a> Turn<'a> {
     pub fn build(&mut self) -> Result<(), Obstacle> {
         let home = self.home;
         let exists = home.namespace()?.is_some();
+        if !exists {
+            join::was_never_there(home)?;
+        }
         let pinned = home.pin()?;
-        let chosen = self.choose(pinned.as_ref());
+        let mut chosen = self.choose(pinned.as_ref());
+        if exists && pinned.is_none() {
+            chosen = chosen.and_then(|present| self.may_pin_anew(present));
+        }
+        let earlier_revision = pinned.as_ref().map(|pin| pin.revision.clone());
         let permit = match (&chosen, &pinned) {
             (Ok(pin), _) => self.permit(&pin.spec),
             (Err(obstacle), Some(pinned)) => self.permit(&pinned.spec).and(Err(obstacle.clone())),
@@ -118,29 +126,57 @@ impl<'a> Turn<'a> {
         if !exists {
             return has_namespace;
         }
-        // Until then, absence means nothing. The status stands, so that a new leader does not rewrite it.
-        if builder.kinds().iter().any(|kind| home.view.service(*kind) == Service::Unknown) {
-            self.found.is_unsettled = true;
+        if self.is_unsettled(&builder.kinds()) {
             return Ok(());
         }
-        self.status().template_revision = Some(pin.revision.clone());
         teardown::release_infrastructure(home, &mut self.local);
+        // The pin moves only once the provider has taken the new revision, so that a refused one can be taken back.
+        let staying = earlier_revision.filter(|earlier| *earlier != pin.revision);
         let prepared = has_namespace.and_then(|()| {
             let local = &mut self.local;
             let access = home.keep_access(&pin, &builder.kubeconfig().name, local);
-            all([home.keep_pin(&pin, local), access, account::keep_copy(home, &pin.spec, local)])
+            let pinning = if staying.is_some() { Ok(()) } else { home.keep_pin(&pin, local) };
+            all([pinning, access, account::keep_copy(home, &pin.spec, local)])
         });
         self.found.workspace = Some(prepared.clone());
-        let changed = match (&permit, &builder) {
+        let is_there = self.observe(&builder).exists;
+        let mut changed = match (&permit, &builder) {
+            _ if !is_there && join::was_never_there(home).is_err() => join::was_never_there(home),
             (Err(obstacle), _) => Err(obstacle.clone()),
             _ if prepared.is_err() => prepared,
             (Ok((wishes, _)), Builder::Hosted(hosted)) => hosted.keep(wishes, account, &mut self.local),
             (Ok((wishes, _)), Builder::Chart(chart)) => chart.keep(wishes, account, &mut self.local),
         };
-        let settled = self.observe(&builder).settled.clone();
+        if staying.is_some() {
+            changed = changed.and_then(|()| home.keep_pin(&pin, &mut self.local));
+        }
+        self.status().template_revision = staying.or(Some(pin.revision.clone()));
+        let settled = self.found.reading.as_ref().map_or(Ok(()), |reading| reading.settled.clone());
         let is_open = pin.spec.provider.is_none() || self.found.status.credential_state == Some(CredentialUse::Ready);
         self.join(&builder, &pin.spec, is_open);
         changed.and(settled)
+    }
+
+    /// Until its kinds are listed, absence means nothing. The status stands, so that a new leader does not rewrite it.
+    fn is_unsettled(&mut self, kinds: &[Kind]) -> bool {
+        self.found.is_unsettled |= kinds.iter().any(|kind| self.home.view.service(*kind) == Service::Unknown);
+        self.found.is_unsettled
+    }
+
+    /// A cluster that has lost its copy of the template must not move to another revision unasked.
+    fn may_pin_anew(&mut self, present: Pin) -> Result<Pin, Obstacle> {
+        let (home, roots) = (self.home, [Kind::HostedCluster, Kind::HelmRelease]);
+        let is_built = self.is_unsettled(&roots) || roots.iter().any(|kind| home.all(*kind).next().is_some());
+        let known = [given(&home.order.spec.template_revision), self.found.status.template_revision.as_deref()];
+        if is_built && !known.contains(&Some(&present.revision)) {
+            let message = format!(
+                "the Secret {}/nave-template is missing, and the template may have changed since: restore it, or set \
+                 spec.templateRevision to {} to take the template as it is now",
+                home.name, present.revision
+            );
+            return Err(Obstacle::stalled("TemplateCopyLost", message));
+        }
+        Ok(present)
     }
 
     /// A deletion can be held or stuck for long. Meanwhile rotations and changes of administrators still count.
@@ -148,6 +184,9 @@ impl<'a> Turn<'a> {
         let home = self.home;
         let (Ok(Some(namespace)), Ok(Some(pin))) = (home.namespace(), home.pin()) else { return };
         let builder = Builder::of(home, &pin.spec);
+        if self.is_unsettled(&builder.kinds()) {
+            return;
+        }
         if self.observe(&builder).exists {
             self.found.connection = Some(join::connection(home));
         }
@@ -160,6 +199,9 @@ impl<'a> Turn<'a> {
     fn observe(&mut self, builder: &Builder<'_>) -> &Reading {
         let reading = builder.read();
         self.status().kubeconfig_secret = Some(builder.kubeconfig()).filter(|_| reading.exists);
+        if let Builder::Hosted(hosted) = builder {
+            self.found.pull_secrets.extend(hosted.stored_pull_secret());
+        }
         self.found.hosted_cluster = match builder {
             Builder::Hosted(hosted) if !hosted.live.is_null() => hosted.name.clone(),
             _ => String::new(),
@@ -177,11 +219,8 @@ impl<'a> Turn<'a> {
         let cloud =
             cloud.map(|(site, credential)| Cloud { credential, k0rdent_names: is_named_apart.then_some(true), site });
         let kept = match exists {
-            // The cluster that is made in its place is another one, and enrols anew.
-            false => {
-                join::remove(home, &mut self.local);
-                Ok(())
-            }
+            // The cluster that is made in its place is another one, and needs its own installation.
+            false => join::was_never_there(home).map(|()| join::remove(home, &mut self.local)),
             true if join::cluster(home).is_none() && !(answers && is_open) => Ok(()),
             true => join::keep(home, cloud, &mut self.local),
         };

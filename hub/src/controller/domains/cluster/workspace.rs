@@ -106,8 +106,7 @@ impl<'a> Workspace<'a> {
     pub fn pin(&self) -> Result<Option<Pin>, Obstacle> {
         let Some(secret) = self.view.secret(&self.name, PIN) else { return Ok(None) };
         let pin = secret.data.as_ref().and_then(|data| serde_json::from_slice(&data.get(PIN_KEY)?.0).ok());
-        let message =
-            format!("the Secret {}/{PIN} is damaged: restore it, or delete it to take the template anew", self.name);
+        let message = format!("the Secret {}/{PIN} is damaged: restore it, or delete it", self.name);
         pin.map(Some).ok_or_else(|| Obstacle::stalled("Unreadable", message))
     }
 

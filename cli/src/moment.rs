@@ -1,6 +1,6 @@
 //! Times in flags and in tables. A date means UTC.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use k8s_openapi::jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 use nave_common::process::span;
 
@@ -15,14 +15,20 @@ fn read(text: &str) -> Result<Moment> {
     // jiff would also take a time without an offset for a date, and drop the time.
     let date = Some(text).filter(|text| text.len() == "2030-06-30".len()).and_then(|text| text.parse::<Date>().ok());
     let day = || Some(Moment::Day(date?.to_zoned(TimeZone::UTC).ok()?.timestamp()));
-    let from_now = || Some(Moment::FromNow(span(text).ok()?.try_into().ok()?));
+    let days = |unit, days: u32| Some(format!("{}d", text.strip_suffix(unit)?.parse::<u32>().ok()?.checked_mul(days)?));
+    let days = days('w', 7).or(days('y', 365));
+    let from_now = || Some(Moment::FromNow(span(days.as_deref().unwrap_or(text)).ok()?.try_into().ok()?));
     (text.parse().ok().map(Moment::Exact).or_else(day).or_else(from_now))
-        .context("it must be like 2030-06-30, 2030-06-30T12:00:00Z, 90d or 12h")
+        .context("it must be like 2030-06-30, 2030-06-30T12:00:00Z, 12h, 90d, 2w or 1y, and a span at most 10y")
 }
 
 /// A span counts forward. Kubernetes keeps whole seconds.
 pub fn ahead(text: &str) -> Result<Timestamp> {
-    let time = match read(text)? {
+    let moment = read(text)?;
+    if let Some(number) = text.strip_suffix('m').and_then(|number| number.parse::<f64>().ok()) {
+        bail!("m could mean months or minutes: write {:.0}d or {:.0}s", number * 30.0, number * 60.0);
+    }
+    let time = match moment {
         Moment::Exact(time) | Moment::Day(time) => time,
         Moment::FromNow(span) => Timestamp::now().checked_add(span)?,
     };
@@ -71,6 +77,18 @@ mod tests {
         assert!((now - day * 8..now - day * 6).contains(&since("7d").unwrap()));
         for text in ["", "90", "2030-02-30", "2030-06-30T12:00:00", "30.06.2030", "-1d"] {
             assert!(ahead(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_expiry_takes_weeks_and_years_but_no_bare_m() {
+        assert!(ahead("6m").unwrap_err().to_string().ends_with("write 180d or 360s"));
+        assert!(ahead("1h30m").is_ok() && since("6m").is_ok());
+        for (text, days) in [("2w", 14), ("1y", 365)] {
+            assert!(matches!(read(text), Ok(Moment::FromNow(span)) if span.as_hours() == days * 24), "{text}");
+        }
+        for text in ["6mo", "11y", "4294967295y", "w"] {
+            assert!(ahead(text).unwrap_err().to_string().contains("90d, 2w or 1y"), "{text}");
         }
     }
 

@@ -1,13 +1,12 @@
 //! Azure: a service principal. CCM and CSI read one Secret through the API, so nothing is written on a node.
 
-use k8s_openapi::jiff::Timestamp;
 use nave_crds::cloud::{AzureEndpoint, AzureSite};
 use serde_json::json;
 
 use crate::{
     Data, Fault, Target,
     TargetKind::{DaemonSet, Deployment, Secret},
-    expiry::{Bundle, holds_key},
+    expiry::{Bundle, End, holds_key},
     input::{Entry, given, optional, required},
     output::{data, document},
     target::KUBE_SYSTEM,
@@ -32,7 +31,7 @@ pub struct Principal {
 #[derive(Clone)]
 enum Proof {
     ClientSecret(String),
-    Certificate { pem: String, expires_at: Option<Timestamp> },
+    Certificate { pem: String, end: Option<End> },
 }
 
 impl Proof {
@@ -45,7 +44,7 @@ impl Proof {
         }
         let pem = entry.file()?;
         match Bundle::certificates(pem.as_bytes()).filter(|_| holds_key(pem.as_bytes())) {
-            Some(chain) => Ok(Self::Certificate { pem, expires_at: chain.first_end() }),
+            Some(chain) => Ok(Self::Certificate { pem, end: chain.first_end() }),
             None => Err(entry.fault("is PEM, but does not hold both a certificate and its unencrypted private key")),
         }
     }
@@ -67,10 +66,10 @@ impl Principal {
         })
     }
 
-    pub fn expires_at(&self) -> Option<Timestamp> {
+    pub fn end(&self) -> Option<End> {
         match self.proof {
             Proof::ClientSecret(_) => None,
-            Proof::Certificate { expires_at, .. } => expires_at,
+            Proof::Certificate { end, .. } => end,
         }
     }
 

@@ -5,6 +5,20 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 use x509_parser::pem::Pem;
 
+/// When an account stops working. The earlier of two is the lesser.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct End {
+    pub at: Timestamp,
+    /// What ends then: `client certificate`, `token` or `CA`.
+    pub part: &'static str,
+}
+
+impl End {
+    fn new(seconds: i64, part: &'static str) -> Option<Self> {
+        Some(Self { at: Timestamp::from_second(seconds).ok()?, part })
+    }
+}
+
 /// The certificates of a PEM text.
 pub struct Bundle {
     /// In seconds, because "never" is written as a time that a `Timestamp` cannot hold.
@@ -31,19 +45,19 @@ impl Bundle {
     }
 
     /// A chain needs each of its certificates.
-    pub fn first_end(&self) -> Option<Timestamp> {
-        Timestamp::from_second(*self.ends.iter().min()?).ok()
+    pub fn first_end(&self) -> Option<End> {
+        End::new(*self.ends.iter().min()?, "client certificate")
     }
 
     /// A list of CAs may hold old ones that nothing needs.
-    pub fn last_end(&self) -> Option<Timestamp> {
-        Timestamp::from_second(*self.ends.iter().max()?).ok()
+    pub fn last_end(&self) -> Option<End> {
+        End::new(*self.ends.iter().max()?, "CA")
     }
 }
 
 /// The claim `exp`, if the token is a JWT and has one.
-pub fn token_end(token: &str) -> Option<Timestamp> {
+pub fn token_end(token: &str) -> Option<End> {
     let [_, claims, _] = token.split('.').collect::<Vec<_>>()[..] else { return None };
     let claims: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(claims.trim_end_matches('=')).ok()?).ok()?;
-    Timestamp::from_second(claims["exp"].as_f64()? as i64).ok()
+    End::new(claims["exp"].as_f64()? as i64, "token")
 }

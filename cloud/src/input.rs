@@ -93,8 +93,7 @@ impl Entry<'_> {
             Err(_) => Err(self.fault("is not text in UTF-8")),
             Ok("") => Err(self.fault("is empty")),
             Ok(text) if text.ends_with(['\n', '\r']) => Err(self.fault(
-                "ends with a line break, which would count as part of the password: \
-                 store it without one, or use `nave credential create`",
+                "ends with a line break, which would count as part of the password: remove every one from its end",
             )),
             Ok(text) => Ok(text.to_owned()),
         }

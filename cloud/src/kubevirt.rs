@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use k8s_openapi::jiff::Timestamp;
 use nave_crds::cloud::KubevirtSite;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::json;
@@ -11,7 +10,7 @@ use serde_json::json;
 use crate::{
     Data, Fault, Target,
     TargetKind::{ConfigMap, Deployment, Secret},
-    expiry::{Bundle, holds_key, token_end},
+    expiry::{Bundle, End, holds_key, token_end},
     input::{Entry, given, is_url, optional, required},
     output::{data, document},
 };
@@ -95,7 +94,7 @@ fn pem(base64: &str) -> Option<Vec<u8>> {
 
 impl Cluster {
     /// When its CAs end.
-    fn check(&self) -> Result<Option<Timestamp>, &'static str> {
+    fn check(&self) -> Result<Option<End>, &'static str> {
         if given(&self.certificate_authority).is_some() {
             return Err("names a file in certificate-authority: use `kubectl config view --flatten`");
         }
@@ -116,7 +115,7 @@ impl Cluster {
 
 impl User {
     /// When its certificate or its token ends.
-    fn check(&self) -> Result<Option<Timestamp>, &'static str> {
+    fn check(&self) -> Result<Option<End>, &'static str> {
         if self.exec.is_some() || self.auth_provider.is_some() {
             return Err("has a user with exec or auth-provider, which run programs: use a service account's token");
         }
@@ -154,7 +153,7 @@ pub struct Access {
     /// The current context alone.
     kubeconfig: String,
     namespace: Option<String>,
-    pub expires_at: Option<Timestamp>,
+    pub end: Option<End>,
 }
 
 impl Access {
@@ -185,7 +184,7 @@ impl Access {
             "clusters": [{"name": "infra", "cluster": cluster}],
             "users": [{"name": "infra", "user": user}],
         }));
-        Ok(Self { kubeconfig, namespace, expires_at: ends.into_iter().flatten().min() })
+        Ok(Self { kubeconfig, namespace, end: ends.into_iter().flatten().min() })
     }
 
     pub fn deliver(&self, cluster_id: &str, site: &KubevirtSite) -> Result<Vec<(Target, Data)>, Fault> {

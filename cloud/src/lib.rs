@@ -25,6 +25,7 @@ use nave_crds::{
 use serde_json::Value;
 
 pub use crate::{
+    expiry::End,
     identity::{Existing, SecretPlace, existing_identity},
     openstack::CLOUD_NAME,
     target::{Target, TargetKind, consumers, k0rdent_name, targets},
@@ -92,12 +93,16 @@ impl Account {
         }
     }
 
-    /// When its own certificates or tokens end. A CA bundle ends with the last of its certificates.
     pub fn expires_at(&self) -> Option<Timestamp> {
+        self.end().map(|end| end.at)
+    }
+
+    /// The first of its own certificates and tokens to end. A CA bundle ends with the last of its certificates.
+    pub fn end(&self) -> Option<End> {
         match &self.0 {
-            Material::Azure(principal) => principal.expires_at(),
-            Material::Openstack(cloud) => cloud.expires_at,
-            Material::Kubevirt(access) => access.expires_at,
+            Material::Azure(principal) => principal.end(),
+            Material::Openstack(cloud) => cloud.end,
+            Material::Kubevirt(access) => access.end,
             Material::Aws(_) | Material::Vsphere(_) | Material::Gcp(_) => None,
         }
     }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::jiff::Timestamp;
 use nave_crds::cloud::{OpenstackEndpoint, OpenstackSite};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::json;
@@ -10,7 +9,7 @@ use serde_json::json;
 use crate::{
     Data, Fault, Target,
     TargetKind::{DaemonSet, Deployment, Secret},
-    expiry::Bundle,
+    expiry::{Bundle, End},
     input::{Entry, given, is_url, optional, required},
     output::{Gcfg, data, document},
     target::KUBE_SYSTEM,
@@ -151,7 +150,7 @@ impl Auth {
 pub struct Cloud {
     settings: Settings,
     cacert: Option<String>,
-    pub expires_at: Option<Timestamp>,
+    pub end: Option<End>,
 }
 
 fn choose(entry: Entry, name: Option<&str>) -> Result<Settings, Fault> {
@@ -184,7 +183,7 @@ impl Cloud {
         let Some(ca) = optional(data, "cacert") else {
             return match given(&settings.cacert) {
                 Some(_) => Err(entry.fault("names a file in cacert: put its content into the Secret's key cacert")),
-                None => Ok(Self { settings, cacert: None, expires_at: None }),
+                None => Ok(Self { settings, cacert: None, end: None }),
             };
         };
         let pem = ca.file()?;
@@ -192,8 +191,8 @@ impl Cloud {
         if pem.contains("PRIVATE KEY-----") {
             return Err(ca.fault("holds a private key, which clusters must not get: leave only the certificates"));
         }
-        let expires_at = bundle.last_end().filter(|_| settings.verify != Some(false));
-        Ok(Self { settings, cacert: Some(pem), expires_at })
+        let end = bundle.last_end().filter(|_| settings.verify != Some(false));
+        Ok(Self { settings, cacert: Some(pem), end })
     }
 
     fn interface(&self) -> Option<&str> {

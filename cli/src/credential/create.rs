@@ -18,7 +18,8 @@ use nave_crds::{
 use serde_json::json;
 
 use super::{
-    material::{Accounts, Material},
+    grant,
+    material::{Accounts, Material, are_same},
     secrets::{self, Secrets, Written},
     state,
 };
@@ -31,7 +32,8 @@ use crate::{
 pub const BRIEFLY: Duration = Duration::from_secs(15);
 
 pub const EXAMPLES: &str = "\
-A lead keeps credentials in nave-system and grants them. An engineer keeps them in their own namespace.
+A lead keeps credentials in nave-system, which takes a RoleBinding there to nave-platform-lead, and grants them.
+An engineer keeps them in their own namespace.
 
 Examples:
   nave credential create aws-dev --from-file ~/.aws/credentials --profile dev --expires-at 90d
@@ -58,6 +60,9 @@ pub struct Arguments {
     /// Give clusters the main account, which their administrators can then read
     #[arg(long, conflicts_with_all = ["workload_from_file", "workload_username", "workload_password_file"])]
     deliver_primary: bool,
+    /// Give clusters nothing. Outside nave-system they otherwise get the main account, if there is no other
+    #[arg(long, conflicts_with_all = ["deliver_primary", "workload_from_file", "workload_username", "workload_password_file"])]
+    no_delivery: bool,
     /// When the material stops working: a date (UTC), a time (RFC 3339), or a span such as 90d
     #[arg(long, value_name = "TIME", value_parser = moment::ahead)]
     expires_at: Option<Timestamp>,
@@ -92,6 +97,7 @@ pub async fn run(client: Client, arguments: Arguments) -> Result<()> {
 
     let credentials = Api::<Credential>::default_namespaced(client.clone());
     granted_copy(&credentials, name).await?;
+    let grants = grant::listing(&client, namespace, name).await?;
     // From here on Ctrl-C waits for the writes, or it could leave a Secret without its Credential.
     let interrupted = shutdown_signal()?;
     let (secrets, mut written) = (Secrets::of(&client, name), Vec::new());
@@ -107,6 +113,12 @@ pub async fn run(client: Client, arguments: Arguments) -> Result<()> {
     }
     output::say(format!("Created the {} credential {name} in {namespace}.", credential.spec.provider));
     advise(&credential);
+    for grant in grants.iter().flatten().map(ResourceExt::name_any) {
+        output::warn(format!(
+            "the grant {grant} lists this name, so it is granted at once: \
+             `nave credential grant {name} --name {grant} --withdraw` ends that"
+        ));
+    }
     interrupted
         .run_until_cancelled(report(&credentials, name, &written))
         .await
@@ -134,10 +146,16 @@ fn describe(namespace: &str, arguments: &Arguments) -> Result<(CredentialSpec, A
         secret_ref: accounts.main.as_ref().map(|_| SecretName { name: name.clone() }),
         identity_ref: identity.clone(),
         workload_secret_ref: accounts.workload.as_ref().map(|_| SecretName { name: secrets::workload_name(name) }),
-        deliver_primary: arguments.deliver_primary.then_some(true),
+        deliver_primary: (arguments.deliver_primary || arguments.no_delivery).then_some(arguments.deliver_primary),
         expires_at: stated.chain(arguments.expires_at).min().map(Time),
         endpoint,
     };
+    if let (Some(main), Some(workload)) = (&accounts.main, &accounts.workload) {
+        ensure!(
+            !are_same(&spec, &main.data, &workload.data),
+            "both accounts are the same: give clusters a narrower one, or the main one with --deliver-primary"
+        );
+    }
     accounts.check(namespace, &spec)?;
     Ok((spec, accounts))
 }

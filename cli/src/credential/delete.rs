@@ -5,9 +5,12 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::{Context, Result, ensure};
 use kube::{Api, Client, ResourceExt};
 use nave_common::process::shutdown_signal;
-use nave_crds::{AccessGrant, Credential, credential::LEADS_NAMESPACE};
+use nave_crds::{Credential, cluster::CloudState};
 
-use super::secrets::{self, Secrets};
+use super::{
+    grant,
+    secrets::{self, Secrets},
+};
 use crate::{api, input, output};
 
 /// How long the controller gets to remove what it made for the credential.
@@ -42,6 +45,14 @@ pub async fn run(client: Client, Arguments { name, yes, dry_run }: Arguments) ->
         "{name} is a lead's credential that is granted here: a lead withdraws it with \
          `nave credential grant {name} --to-namespace {namespace} --withdraw`"
     );
+    let holders = credential.status.iter().flat_map(|status| &status.clusters);
+    for holder in holders.filter(|holder| holder.state == CloudState::Withdrawing) {
+        output::warn(format!(
+            "the cluster {} has not confirmed the withdrawal, and holds the key until it is back: revoke the account \
+             in the cloud",
+            holder.name
+        ));
+    }
     let mut doomed = unshared(&credentials, &credential).await?;
     let with: String = doomed.keys().map(|secret| format!(" and the Secret {secret}")).collect();
     let action = format!("delete the credential {name}{with} in {namespace}");
@@ -83,16 +94,11 @@ pub async fn run(client: Client, Arguments { name, yes, dry_run }: Arguments) ->
         let reason = if made.contains_key(secret) { "another credential names it" } else { "nave did not make it" };
         output::note(format!("The Secret {secret} stays: {reason}."));
     }
-    if namespace == LEADS_NAMESPACE {
-        let grants = api::list_if_allowed(&Api::<AccessGrant>::all(client.clone()), Default::default()).await?;
-        for grant in
-            grants.iter().flatten().filter(|grant| grant.spec.credentials.contains(&name)).map(AccessGrant::name_any)
-        {
-            output::warn(format!(
-                "the grant {grant} would cover a new credential of this name: \
-                 `nave credential grant {name} --name {grant} --withdraw` ends that"
-            ));
-        }
+    for grant in grant::listing(&client, namespace, &name).await?.iter().flatten().map(ResourceExt::name_any) {
+        output::warn(format!(
+            "the grant {grant} would cover a new credential of this name: \
+             `nave credential grant {name} --name {grant} --withdraw` ends that"
+        ));
     }
     failure
 }

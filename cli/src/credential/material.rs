@@ -7,14 +7,14 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
-use nave_cloud::{Account, Data};
+use nave_cloud::{Account, Data, End};
 use nave_crds::{
     cloud::{Endpoint, Provider, VsphereEndpoint},
     credential::{CredentialSpec, LEADS_NAMESPACE},
 };
 
 use super::import::{Choice, Extras, Imported, Source};
-use crate::{input, output};
+use crate::{input, moment, output};
 
 /// Stands in, for checking only, for a user name that stays in its Secret.
 const KEPT_USER: &str = "kept@vsphere.local";
@@ -246,14 +246,8 @@ impl Accounts {
         self.main.iter().chain(&self.workload)
     }
 
-    /// Refuses what the hub would find unusable in a Credential with this spec.
+    /// Refuses what the hub would find unusable in a Credential with this spec, and says what in them sets its expiry.
     pub fn check(&self, namespace: &str, spec: &CredentialSpec) -> Result<()> {
-        if let (Some(main), Some(workload)) = (&self.main, &self.workload) {
-            ensure!(
-                main.data != workload.data || self.provider == Provider::Vsphere && !main.data.contains_key("username"),
-                "both accounts are the same: give clusters a narrower one, or the main one with --deliver-primary"
-            );
-        }
         let environment = |endpoint: &Endpoint| endpoint.azure.as_ref()?.environment.clone();
         let own = environment(&spec.endpoint).unwrap_or("AzurePublicCloud".into());
         if let Some(other) =
@@ -262,28 +256,44 @@ impl Accounts {
             bail!("the principal is in {other}, and the credential is for {own}");
         }
         let delivers_main =
-            spec.workload_secret_ref.is_none() && (spec.deliver_primary == Some(true) || namespace != LEADS_NAMESPACE);
-        let main = if delivers_main { "main account, which clusters get too," } else { "main account" };
-        let accounts = [(main, &self.main, delivers_main), ("workload account", &self.workload, true)];
-        for (which, account, is_delivered) in accounts {
-            if let Some(account) = account {
-                check(spec, account.data.clone(), is_delivered).with_context(|| format!("the {which} is unusable"))?;
+            spec.workload_secret_ref.is_none() && spec.deliver_primary.unwrap_or(namespace != LEADS_NAMESPACE);
+        let mut ends = Vec::new();
+        for (which, imported) in [("main", &self.main), ("workload", &self.workload)] {
+            let Some(imported) = imported else { continue };
+            let unusable = || format!("the {which} account is unusable");
+            let account = usable(spec, imported.data.clone()).with_context(unusable)?;
+            match which {
+                "workload" => account.check_deliverable().with_context(unusable)?,
+                _ if delivers_main => account.check_deliverable().context(
+                    "clusters get the main account unless it is created with --no-delivery (deliverPrimary: false), \
+                     and cannot use it",
+                )?,
+                _ => {}
             }
+            let stated = imported.expires_at.map(|at| End { at, part: "session token" });
+            ends.extend(account.end().or(stated).map(|end| (end, which)));
+        }
+        let decides = |end: &End| spec.expires_at.as_ref().is_none_or(|declared| end.at <= declared.0);
+        if let Some((End { at, part }, which)) = ends.into_iter().min().filter(|(end, _)| decides(end)) {
+            output::note(format!("The {which} account's {part} ends on {}.", moment::describe(at, Timestamp::now())));
         }
         Ok(())
     }
 }
 
-fn check(spec: &CredentialSpec, mut data: Data, is_delivered: bool) -> Result<()> {
+/// Whether two Secrets hold one account, however each is written and whatever other keys it has.
+pub fn are_same(spec: &CredentialSpec, main: &Data, workload: &Data) -> bool {
+    let read = |data| Account::read(spec.provider, &spec.endpoint, data).ok().map(|account| account.for_cluster_api());
+    read(main).is_some_and(|main| Some(main) == read(workload))
+}
+
+fn usable(spec: &CredentialSpec, mut data: Data) -> Result<Account> {
     if spec.provider == Provider::Vsphere {
         data.entry("username".into()).or_insert(k8s_openapi::ByteString(KEPT_USER.into()));
     }
     let account = Account::read(spec.provider, &spec.endpoint, &data)?;
-    if is_delivered {
-        account.check_deliverable()?;
-    }
-    match account.expires_at().filter(|end| *end <= Timestamp::now()) {
-        Some(end) => bail!("a certificate or token in it expired at {end:.0}"),
-        None => Ok(()),
+    match account.end().filter(|end| end.at <= Timestamp::now()) {
+        Some(End { at, part }) => bail!("its {part} expired at {at:.0}"),
+        None => Ok(account),
     }
 }

@@ -8,20 +8,21 @@ use kube::{
     Api, Client, ResourceExt,
     api::{Patch, PatchParams},
 };
+use nave_cloud::Data;
 use nave_common::{
     client::MANAGER,
     process::{shutdown_signal, span},
 };
 use nave_crds::{
     Credential,
-    cloud::Endpoint,
+    cloud::{Endpoint, Provider},
     credential::{CredentialSpec, CredentialStatus, SecretName},
 };
 use serde_json::json;
 
 use super::{
     import::Imported,
-    material::{Accounts, Material},
+    material::{Accounts, Material, are_same},
     secrets::{self, Secrets, Written},
     state,
 };
@@ -81,6 +82,8 @@ pub async fn run(client: Client, arguments: Arguments) -> Result<()> {
     let writes: Vec<_> =
         targets.iter().filter_map(|(to, account)| Some((&*to.as_ref()?.name, account.as_ref()?))).collect();
     check_sharing(&credentials, &before, &writes).await?;
+    let secrets = Secrets::of(&client, name);
+    check_accounts_differ(&secrets, &before, &spec, &writes).await?;
     if let Some(syntax) = arguments.dry_run.syntax() {
         writes.iter().for_each(|(secret, _)| output::note(format!("This would write the Secret {secret}.")));
         let mut after = Credential::new(name, spec.clone());
@@ -89,9 +92,8 @@ pub async fn run(client: Client, arguments: Arguments) -> Result<()> {
     }
 
     let interrupted = shutdown_signal()?;
-    let mut rotation =
-        Rotation { credentials: &credentials, secrets: Secrets::of(&client, name), before: &before, spec: &spec };
-    // The old material cannot be read, and so not put back. A refusal must come before the first of several writes.
+    let mut rotation = Rotation { credentials: &credentials, secrets, before: &before, spec: &spec };
+    // Clusters may have a write before it could be undone, so a refusal must come before the first of several writes.
     if writes.len() + usize::from(spec != before.spec) > 1 {
         rotation.secrets.is_dry_run = true;
         rotation.write(&writes, &mut Vec::new()).await?;
@@ -152,6 +154,31 @@ fn new_spec(old: &CredentialSpec, accounts: &Accounts, arguments: &Arguments) ->
     spec.expires_at =
         [kept, stated, arguments.expires_at].into_iter().flatten().min().filter(|_| !arguments.no_expiry).map(Time);
     Ok(spec)
+}
+
+/// A file given with the wrong flag would hand the main account to clusters.
+async fn check_accounts_differ(
+    secrets: &Secrets,
+    before: &Credential,
+    spec: &CredentialSpec,
+    writes: &[(&str, &Imported)],
+) -> Result<()> {
+    let (Some(main), Some(workload), [_, ..]) = (&spec.secret_ref, &spec.workload_secret_ref, writes) else {
+        return Ok(());
+    };
+    let afterwards = async |name: &str| {
+        let given = writes.iter().find(|(secret, _)| *secret == name).map(|(_, account)| account.data.clone());
+        // vSphere's user name may stay.
+        let stays = secrets::names(before, name) && (given.is_none() || spec.provider == Provider::Vsphere);
+        let stored = if stays { secrets.read(name).await? } else { Data::new() };
+        anyhow::Ok(Data::from_iter(stored.into_iter().chain(given.unwrap_or_default())))
+    };
+    ensure!(
+        !are_same(spec, &afterwards(&main.name).await?, &afterwards(&workload.name).await?),
+        "both accounts would be the same, so clusters would get the main one: the flags that begin with --workload- \
+         take the narrower account, and the others the main one"
+    );
+    Ok(())
 }
 
 /// A Secret that was made by hand can serve more than one account.

@@ -1,4 +1,5 @@
-//! The Secrets beside a Credential. A lead may write them but not read them, so nothing here reads one.
+//! The Secrets beside a Credential. A lead may read and change only those that a Credential names, and create and
+//! delete others.
 
 use std::collections::BTreeMap;
 
@@ -83,6 +84,12 @@ impl Secrets {
             Err(error @ kube::Error::Api(_)) => Err(error).context(format!("cannot create the Secret {name}")),
             Err(error) => Err(error).context(format!("cannot tell whether the Secret {name} was created")),
         }
+    }
+
+    /// Nothing if there is no such Secret.
+    pub async fn read(&self, name: &str) -> Result<Data> {
+        let secret = self.api.get_opt(name).await.with_context(|| format!("cannot read the Secret {name}"))?;
+        Ok(secret.and_then(|secret| secret.data).unwrap_or_default())
     }
 
     /// Replaces the provider's keys and keeps any others. None if there is no such Secret.

@@ -39,6 +39,9 @@ struct Usage {
     namespace: String,
     name: String,
     state: Option<CredentialState>,
+    /// Why it is Invalid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
     revision: Option<i64>,
     /// None where the user cannot know.
     cluster_count: Option<i64>,
@@ -80,16 +83,11 @@ pub async fn run(client: Client, Arguments { name, output }: Arguments) -> Resul
         }
         None => (from_status(&status), status.cluster_count.or((!is_copy).then_some(0))),
     };
-    let mut grants = match source {
-        LEADS_NAMESPACE => api::list_if_allowed(&Api::<AccessGrant>::all(client), Default::default()).await?,
-        _ => None,
-    };
-    for grants in grants.iter_mut() {
-        grants.retain(|grant| grant.spec.credentials.contains(&name));
-        grants.iter_mut().for_each(|grant| grant.metadata.managed_fields = None);
-    }
+    let mut grants = grant::listing(&client, source, &name).await?;
+    grants.iter_mut().flatten().for_each(|grant| grant.metadata.managed_fields = None);
+    let message = state::is_invalid(&status).then(|| state::message(&status).to_owned());
     let CredentialStatus { state, revision, clusters_behind, .. } = status;
-    let usage = Usage { namespace, name, state, revision, cluster_count, clusters_behind, clusters, grants };
+    let usage = Usage { namespace, name, state, message, revision, cluster_count, clusters_behind, clusters, grants };
     output::print(&match output.syntax() {
         Some(syntax) => syntax.render(&usage)?,
         None => text(&usage, &status, output.is_wide()),
@@ -142,6 +140,7 @@ fn from_status(status: &CredentialStatus) -> Vec<User> {
 fn text(usage: &Usage, status: &CredentialStatus, is_wide: bool) -> String {
     let mut text = format!("{}/{} is {}.", usage.namespace, usage.name, state::summary(status));
     text.extend(usage.revision.map(|revision| format!(" It is at revision {revision}.")));
+    text.extend(usage.message.as_ref().map(|message| format!("\nThe cause: {}", output::printable(message))));
     text += &match (usage.cluster_count, usage.clusters_behind) {
         (None, _) => "\nIt is a lead's credential, and only a lead can see its clusters.\n".into(),
         (Some(0), _) => "\nNo cluster uses it.\n".into(),

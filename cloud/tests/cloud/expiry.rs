@@ -55,6 +55,7 @@ fn a_chain_ends_with_its_first_certificate() {
     assert_refused(read(Azure, &secret(Azure, &chain)), "both a certificate and its unencrypted private key");
     let user = format!("client-certificate-data: {}, client-key-data: {}", base64(&chain), base64(&key));
     assert_ends(Kubevirt, &kubevirt("", &user), Some(2031));
+    assert_eq!(read(Kubevirt, &kubevirt("", &user)).unwrap().end().unwrap().part, "client certificate");
 }
 
 #[test]
@@ -72,8 +73,9 @@ fn a_ca_bundle_ends_with_its_last_certificate() {
 #[test]
 fn a_kubeconfig_ends_with_the_first_of_its_parts() {
     let user = token(&format!(r#"{{"exp": {SECONDS}}}"#));
-    for (years, end) in [([2001, 2032], 2032), ([2001, 2040], 2035)] {
+    for (years, end, part) in [([2001, 2032], 2032, "CA"), ([2001, 2040], 2035, "token")] {
         let cluster = format!("certificate-authority-data: {}", base64(&certificates(&years)));
         assert_ends(Kubevirt, &kubevirt(&cluster, &user), Some(end));
+        assert_eq!(read(Kubevirt, &kubevirt(&cluster, &user)).unwrap().end().unwrap().part, part);
     }
 }

@@ -55,6 +55,7 @@ fn what_an_editor_may_have_added_to_a_password_is_refused() {
         let refused =
             |value: &[u8], part| assert_refused(read(provider, &with(secret(provider, "x"), key, value)), part);
         refused(b"s3cret\n", "ends with a line break");
+        refused(b"s3cret\n\n", "part of the password: remove every one from its end");
         refused(b"s3cret\r\n", "ends with a line break");
         refused(b"\xef\xbb\xbfs3cret", "byte order mark");
         refused(b"\xff\xfes\0", "byte order mark");

@@ -8,7 +8,11 @@ use std::{
 };
 
 use nave_crds::marks;
-use nave_e2e::{Kube, eventually, manifests::named, succeed};
+use nave_e2e::{
+    Kube, eventually,
+    manifests::{like, named},
+    succeed,
+};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
@@ -160,8 +164,12 @@ async fn an_engineer_stores_the_file_that_each_cloud_gave_them() {
     ];
     for (name, content, flags) in files {
         engineer.save(name, &format!("{content:#}\n"));
-        assert_contains(&engineer.runs(&format!("credential create {name} --from-file {name}{flags}")), "It is Ready");
+        let created = engineer.runs(&format!("credential create {name} --from-file {name}{flags}"));
+        assert_contains(&created, "It is Ready");
+        assert_eq!(created.contains("The main account's CA ends on 4096-"), ["openstack", "kubevirt"].contains(&name));
     }
+    assert_contains(&engineer.runs("credential rotate kubevirt --from-file kubevirt"), "account's CA ends on");
+    assert!(!engineer.runs("credential rotate kubevirt --from-file kubevirt --expires-at 1y").contains("CA ends"));
     let mut piped = engineer.command("credential create aws --from-file - --expires-at 3d");
     piped.stdin(File::open(engineer.folder.join("key.csv")).unwrap());
     assert_contains(&Person::outcome(&mut piped, true)[0], "It is Expiring, and expires on");
@@ -255,7 +263,11 @@ async fn a_grant_reaches_only_whom_it_names_and_an_engineers_own_wins() {
         }
     });
     assert_contains(&grant(&format!("--to-namespace {b} {own}")), "already");
-    grant(&format!("--to-namespace {c} --tenant acme"));
+    assert_contains(&grant(&format!("--to-namespace {c} --tenant acme")), "Tenant");
+    third.apply([like("Tenant", "acme", json!({}))]).await;
+    let mut administrator = lab.nave(&["credential", "grant", name, "--to-namespace", c, "--tenant", "acme,other"]);
+    let [_, warned] = Person::outcome(administrator.arg("--dry-run"), true);
+    assert!(warned.contains(&format!("no Tenant other in {c}")) && !warned.contains("Tenant acme"), "{warned}");
     let both = std::collections::BTreeSet::from([own, b]);
     assert_eq!(spec(name).await, json!({"credentials": [name], "namespaces": both}));
     assert_eq!(
@@ -276,13 +288,23 @@ async fn a_grant_reaches_only_whom_it_names_and_an_engineers_own_wins() {
     lab.hub.until("Credential", name, |copy| copy["status"]["source"] == "Granted").await;
 
     lab.hub.patch("Namespace", b, json!({"metadata": {"labels": {"team": own}}})).await;
-    grant(&format!("--selector team={own} --name teams-{own}"));
-    let withdrawn = grant(&format!("--to-namespace {own} {b} --withdraw"));
-    assert_contains(&withdrawn, &format!("Warning: the grant teams-{own} still gives {name} to {b}"));
+    let selected = grant(&format!("--selector team={own} --name teams-{own}"));
+    assert_contains(&selected, &format!("The selector covers 1 namespace now: {b}."));
+    assert!(!selected.contains("Warning"), "{selected}");
+    assert_contains(&grant("--selector env!=prod --dry-run"), "matches every namespace without labels");
+    grant(&format!("--name {name}-2 --withdraw --dry-run"));
+    lead.fails(&format!("credential grant {name} --name {name} --withdraw --dry-run"), "is not wholly withdrawn");
+    lead.fails(
+        &format!("credential grant {name} --to-namespace {own} {b} --withdraw"),
+        &format!("Warning: the grant teams-{own} still gives {name} to {b}"),
+    );
     lab.hub.gone("Credential", name).await;
     assert!(!grant(&format!("--selector team={own} --withdraw")).contains("Warning"));
     second.gone("Credential", name).await;
     assert_contains(&lead.runs(&format!("credential delete {name} --yes")), &format!("the grant {name}-2 would cover"));
+    let again = lead.runs(&format!("credential create {name} --from-file key.csv"));
+    assert_contains(&again, &format!("Warning: the grant {name}-2 lists this name, so it is granted at once"));
+    lead.runs(&format!("credential delete {name} --yes"));
     grant(&format!("--name {name}-2 --withdraw"));
     for grant in [name.clone(), format!("{name}-2"), format!("teams-{own}")] {
         assert_eq!(spec(&grant).await, Value::Null);
@@ -316,15 +338,51 @@ async fn a_rotation_replaces_the_whole_account_and_minds_the_expiry_date() {
     lead.fails(&rotate("--from-file narrow.csv --workload-from-file key.csv"), "exists already");
     assert_eq!(lead.stored(by_hand, "AccessKeyID").await, "AKIA1");
     hub.delete("Secret", workload).await;
+    lead.fails(&rotate("--workload-from-file key.csv"), "both accounts would be the same");
     lead.runs(&rotate("--workload-from-file narrow.csv --expires-at 90d --wait"));
-    assert_eq!(lead.stored(workload, "AccessKeyID").await, "AKIA2");
+    lab.opens_to(&lab.sandbox.user(&lead.user).await.within("nave-system"), workload).await;
+    for swapped in ["--workload-from-file key.csv", "--from-file narrow.csv"] {
+        lead.fails(&rotate(swapped), "both accounts would be the same");
+    }
+    assert_eq!(
+        [lead.stored(by_hand, "AccessKeyID").await, lead.stored(workload, "AccessKeyID").await],
+        ["AKIA1", "AKIA2"]
+    );
     hub.patch("Secret", workload, json!({"data": {"AccessKeyID": null}})).await;
     hub.until("Credential", name, |credential| credential["status"]["state"] == "Invalid").await;
     lead.fails(&rotate("--from-file key.csv --wait"), "lacks the key AccessKeyID");
+    assert_contains(&lead.runs(&format!("credential usage {name}")), "lacks the key AccessKeyID");
 
     assert_contains(&lead.runs(&format!("credential delete {name} --yes")), &format!("The Secret {by_hand} stays"));
     assert_eq!(hub.get("Secret", workload).await, Value::Null);
     hub.delete("Secret", by_hand).await;
+}
+
+#[tokio::test]
+async fn an_account_that_clusters_cannot_use_is_stored_if_none_is_to_get_it() {
+    let lab = Lab::shared().await;
+    let engineer = Person::engineer(&lab).await;
+    let session = json!({
+        "AccessKeyId": "ASIA1", "SecretAccessKey": SECRET, "SessionToken": SECRET, "Expiration": "2099-01-02T00:00:00Z",
+    });
+    engineer.save("session", &session.to_string());
+    engineer.fails("credential create aws --from-file session", "--no-delivery");
+    let created = engineer.runs("credential create aws --from-file session --no-delivery");
+    assert_contains(&created, "It is Ready");
+    assert_contains(&created, "The main account's session token ends on 2099-01-02");
+    assert_eq!(lab.hub.get("Credential", "aws").await["spec"]["deliverPrimary"], false);
+    engineer.runs("credential rotate aws --from-file session --wait");
+}
+
+#[tokio::test]
+async fn a_kept_user_name_counts_when_accounts_are_compared() {
+    let lab = Lab::shared().await;
+    let engineer = Person::engineer(&lab).await;
+    let workload = "--workload-username admin@vsphere.local --workload-password-file storage";
+    engineer.runs(&format!("credential create vcenter {VCENTER} {workload}"));
+    engineer.fails("credential rotate vcenter --workload-password-file password", "both accounts would be the same");
+    engineer.save("storage", &format!("{SECRET}\n\n"));
+    engineer.fails("credential rotate vcenter --workload-password-file storage", "remove every one from its end");
 }
 
 #[tokio::test]
@@ -367,7 +425,14 @@ async fn a_lead_learns_when_the_old_password_can_go() {
     assert_eq!(delivered("password").await, format!("{SECRET}-3"));
     assert_eq!(lead.reads(&format!("credential usage {name}"))["clusters"][0]["revision"], 3);
 
+    lab.sandbox.part("stop", "agent-east");
     lab.hub.patch("WorkloadCluster", "east", json!({"spec": {"cloud": null}})).await;
+    lead.home
+        .until("Credential", name, |credential| credential["status"]["clusters"][0]["state"] == "Withdrawing")
+        .await;
+    let warned = lead.runs(&format!("credential delete {name} --dry-run"));
+    assert_contains(&warned, "Warning: the cluster east has not confirmed the withdrawal");
+    lab.sandbox.part("start", "agent-east");
     lab.hub.until("WorkloadCluster", "east", |east| east["status"]["cloud"].is_null()).await;
     lead.runs(&format!("credential grant {name} --to-namespace {name} --withdraw"));
     lead.runs(&format!("credential delete {name} --yes"));

@@ -12,14 +12,17 @@ use kube::{
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use nave_common::client::MANAGER;
-use nave_crds::{AccessGrant, Credential, credential::LEADS_NAMESPACE};
+use nave_crds::{
+    AccessGrant, Credential, Tenant,
+    credential::{LEADS_NAMESPACE, selecting},
+};
 use serde_json::json;
 
 use self::plan::{Change, Granting, Request};
 use super::state;
 use crate::{
     api,
-    output::{self, DryRun, List, Syntax, Table},
+    output::{self, DryRun, List, Syntax, Table, count},
 };
 
 /// Each lost race means that somebody else's change went through.
@@ -27,7 +30,7 @@ const ATTEMPTS: usize = 20;
 
 pub const EXAMPLES: &str = "\
 The credential is the one in nave-system, whatever -n says. Earlier namespaces keep their access. A grant is changed
-only if nobody else gains or loses anything by that.
+only if nobody else gains or loses anything by that. A withdrawal does what it can, and fails if access remains.
 
 Examples:
   nave credential grant vcenter --to-namespace team-a team-b
@@ -70,26 +73,77 @@ pub async fn run(client: Client, arguments: Arguments) -> Result<()> {
         api::find(&Api::<Credential>::namespaced(client.clone(), LEADS_NAMESPACE), &request.credential).await?;
     }
     let mut attempts = 0;
-    let result = loop {
+    let [before, after] = loop {
         attempts += 1;
         match attempt(&grants, &request, withdraw, dry_run.syntax()).await {
             Err(error) if matches!(api::code(&error), Some(404 | 409)) && attempts < ATTEMPTS => {}
             result => break result?,
         }
     };
-    let namespaces = api::list_if_allowed(&Api::<Namespace>::all(client), Default::default()).await?;
+    let namespaces = api::list_if_allowed(&Api::<Namespace>::all(client.clone()), Default::default()).await?;
     let labels = namespaces.map(|all| all.iter().map(|one| (one.name_any(), one.labels().clone())).collect());
-    advice(&request, withdraw, &result, labels.as_ref()).into_iter().for_each(output::warn);
+    let request = request.spelled_out(&before);
+    let advice = advice(&request, withdraw, &after, labels.as_ref());
+    advice.iter().for_each(output::warn);
+    if withdraw {
+        ensure!(advice.is_empty(), "{} is not wholly withdrawn from {}", request.credential, whom(&request));
+        return Ok(());
+    }
+    let selected = selected(&request.selector, labels.as_ref());
+    if request.selector.is_some() {
+        describe_selector(&request, labels.is_some().then_some(&selected));
+    }
+    match &request.tenants {
+        Some(tenants) => look_for(client, tenants, &(&request.namespaces | &selected)).await,
+        None => Ok(()),
+    }
+}
+
+/// The grants that list a credential. None if it is not a lead's, or the user may not see them.
+pub async fn listing(client: &Client, namespace: &str, name: &str) -> Result<Option<Vec<AccessGrant>>> {
+    if namespace != LEADS_NAMESPACE {
+        return Ok(None);
+    }
+    let all = api::list_if_allowed(&Api::<AccessGrant>::all(client.clone()), Default::default()).await?;
+    Ok(all.map(|all| all.into_iter().filter(|grant| grant.spec.credentials.contains(name)).collect()))
+}
+
+fn describe_selector(request: &Request, selected: Option<&BTreeSet<String>>) {
+    output::note(match selected {
+        None => "You may not list namespaces: `kubectl get accessgrants` shows how many the selector covers.".into(),
+        Some(none) if none.is_empty() => "The selector covers no namespace now.".into(),
+        Some(all) => format!("The selector covers {} now: {}.", count(all.len() as i64, "namespace"), some(all, 5)),
+    });
+    if selecting(request.selector.as_ref())(&BTreeMap::new()) {
+        output::warn(
+            "the selector matches every namespace without labels, such as kube-system and any new one: to narrow it, \
+             withdraw it and add a label that they must have, as in 'env,env!=prod'",
+        );
+    }
+}
+
+async fn look_for(client: Client, tenants: &BTreeSet<String>, namespaces: &BTreeSet<String>) -> Result<()> {
+    let Some(all) = api::list_if_allowed(&Api::<Tenant>::all(client), Default::default()).await? else {
+        output::warn("you may not list Tenants, so the names after --tenant are not checked");
+        return Ok(());
+    };
+    for tenant in tenants {
+        let homes = all.iter().filter(|one| one.name_any() == *tenant).filter_map(Tenant::namespace).collect();
+        let lacking = some(namespaces.difference(&homes), 10);
+        if !lacking.is_empty() {
+            output::warn(format!("there is no Tenant {tenant} in {lacking} yet: it is covered once somebody makes it"));
+        }
+    }
     Ok(())
 }
 
-/// Gives the grants as they then are.
+/// Gives the grants as they were, and as they then are.
 async fn attempt(
     grants: &Api<AccessGrant>,
     request: &Request,
     withdraw: bool,
     dry_run: Option<Syntax>,
-) -> Result<Vec<AccessGrant>> {
+) -> Result<[Vec<AccessGrant>; 2]> {
     let (name, whom) = (&request.credential, whom(request));
     let before = api::list(grants, Default::default()).await.context("cannot list the grants")?;
     let (changes, otherwise) = match withdraw {
@@ -114,7 +168,8 @@ async fn attempt(
     if changes.is_empty() {
         if dry_run.is_some() { output::note(otherwise) } else { output::say(otherwise) }
     }
-    Ok(plan::after(&before, &changes))
+    let after = plan::after(&before, &changes);
+    Ok([before, after])
 }
 
 fn preview(changes: &[Change], syntax: Syntax) -> Result<()> {
@@ -189,14 +244,15 @@ fn some<'a>(names: impl IntoIterator<Item = &'a String>, limit: usize) -> String
 /// Each namespace's labels.
 type Labels = BTreeMap<String, BTreeMap<String, String>>;
 
+fn selected(by: &Option<LabelSelector>, labels: Option<&Labels>) -> BTreeSet<String> {
+    let selects = selecting(by.as_ref());
+    labels.into_iter().flatten().filter(|(_, labels)| selects(labels)).map(|(name, _)| name.clone()).collect()
+}
+
 /// Where access is not what the user will now believe. Without `labels`, the user may not list namespaces.
 fn advice(request: &Request, withdraw: bool, grants: &[AccessGrant], labels: Option<&Labels>) -> Vec<String> {
-    let (name, known) = (&request.credential, || labels.into_iter().flatten());
-    let selected = |by: &Option<LabelSelector>| -> BTreeSet<String> {
-        let selects = nave_crds::credential::selecting(by.as_ref());
-        known().filter(|(_, labels)| selects(labels)).map(|(name, _)| name.clone()).collect()
-    };
-    let asked = &request.namespaces | &selected(&request.selector);
+    let name = &request.credential;
+    let asked = &request.namespaces | &selected(&request.selector, labels);
     let mut lines = Vec::new();
     if let Some(labels) = labels.filter(|_| !withdraw) {
         let missing = some(request.namespaces.iter().filter(|namespace| !labels.contains_key(*namespace)), 10);
@@ -210,7 +266,7 @@ fn advice(request: &Request, withdraw: bool, grants: &[AccessGrant], labels: Opt
     };
     for grant in grants.iter().filter(|grant| grant.spec.credentials.contains(name)).filter(is_beyond) {
         let (spec, own, by) = (&grant.spec, grant.name_any(), selector::show(grant.spec.namespace_selector.as_ref()));
-        let covered = &spec.namespaces | &selected(&spec.namespace_selector);
+        let covered = &spec.namespaces | &selected(&spec.namespace_selector, labels);
         let is_everywhere = request.namespaces.is_empty() && request.selector.is_none();
         let shared = if is_everywhere { some(&covered, 10) } else { some(covered.intersection(&asked), 10) };
         let whom = if withdraw { "" } else { "every tenant in " };

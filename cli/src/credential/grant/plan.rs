@@ -121,6 +121,19 @@ impl Request {
         Ok(Granting::By(Change::Create(AccessGrant::new(free, spec)).into()))
     }
 
+    /// A request that names only a grant is about those whom that grant covered.
+    pub fn spelled_out(self, grants: &[AccessGrant]) -> Self {
+        match grants.iter().find(|grant| self.may_change(grant)) {
+            Some(AccessGrant { spec, .. }) if self.namespaces.is_empty() && self.selector.is_none() => Self {
+                namespaces: spec.namespaces.clone(),
+                selector: spec.namespace_selector.clone(),
+                tenants: self.tenants.or(tenants(spec)),
+                ..self
+            },
+            _ => self,
+        }
+    }
+
     fn may_change(&self, grant: &AccessGrant) -> bool {
         self.grant.as_ref().is_none_or(|name| *name == grant.name_any())
     }

@@ -32,10 +32,11 @@ fn field<'a>(fields: &'a Fields, names: &[&str]) -> Option<&'a str> {
 pub fn import(source: &Source, choice: &Choice) -> Result<Imported> {
     let text = source.text.trim_start();
     let heading = text.lines().next().unwrap_or_default();
-    let mut profiles = match () {
-        () if text.starts_with('{') => from_json(&source.json()?),
-        () if heading.contains(',') && !heading.starts_with(['#', ';', '[']) => from_csv(&source.text)?,
-        () => from_ini(&source.text)?,
+    // Where the comma is the decimal mark, Excel saves with semicolons.
+    let mut profiles = match heading.bytes().find(|byte| b",;=".contains(byte)) {
+        _ if text.starts_with('{') => from_json(&source.json()?),
+        Some(mark @ (b',' | b';')) if !heading.starts_with(['#', ';', '[']) => from_csv(&source.text, mark)?,
+        _ => from_ini(&source.text)?,
     };
     // A profile that only holds a region, a role or a single sign-on is nothing to choose from.
     profiles.retain(|(name, fields)| field(fields, ID).is_some() || choice.name == Some(name));
@@ -60,11 +61,11 @@ fn from_json(document: &Value) -> Vec<(String, Fields)> {
 }
 
 /// A row is named after its user, or else its number.
-fn from_csv(text: &str) -> Result<Vec<(String, Fields)>> {
+fn from_csv(text: &str, delimiter: u8) -> Result<Vec<(String, Fields)>> {
     let broken = |error: csv::Error| {
         anyhow!("its line {} has other columns than its first", error.position().map_or(1, csv::Position::line))
     };
-    let mut reader = csv::Reader::from_reader(text.trim_end().as_bytes());
+    let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).from_reader(text.trim_end().as_bytes());
     let headings: Vec<String> = reader.headers().map_err(broken)?.iter().map(plain).collect();
     let rows = reader.records().zip(1..).map(|(row, number)| {
         let fields: Fields = headings.iter().cloned().zip(row.map_err(broken)?.iter().map(String::from)).collect();

@@ -94,7 +94,7 @@ impl Source {
             Provider::Aws => aws::is_mentioned(&self.text),
             Provider::Azure => has(&["appId", "clientId"]),
             Provider::Vsphere => false,
-            Provider::Openstack => has(&["clouds"]),
+            Provider::Openstack => has(&["clouds"]) || self.text.lines().any(|line| line.trim_end() == "clouds:"),
             Provider::Gcp => has(&["type"]) && has(&["client_email", "client_id", "credential_source"]),
             Provider::Kubevirt => has(&["clusters", "contexts"]),
         };
@@ -130,8 +130,15 @@ impl Source {
     }
 
     fn yaml<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_saphyr::from_str(&self.text).map_err(|error| match error.location() {
-            Some(at) => anyhow!("it is not the YAML expected: see line {}, column {}", at.line(), at.column()),
+        // Or an unquoted password that begins with ! would lose its first word.
+        let options = serde_saphyr::options! {reject_unsupported_tags: true};
+        serde_saphyr::from_str_with_options(&self.text, options).map_err(|error| match error.location() {
+            Some(at) => anyhow!(
+                "it is not the YAML expected: see line {}, column {} (a value that begins with a mark such as !, * \
+                 or @ needs quotes)",
+                at.line(),
+                at.column()
+            ),
             None => anyhow!("it is not the YAML expected"),
         })
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nave_crds::cloud::OpenstackEndpoint;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -61,6 +61,14 @@ pub fn import(source: &Source, choice: &Choice, extras: &Extras) -> Result<Impor
     let entry = entry.as_mut().with_context(|| format!("its cloud {name} has no auth"))?;
     overlay(entry, json!(texts));
     overlay(entry, json!({"auth": {"password": extras.password}}));
+    let has =
+        |fields: &[&str]| fields.iter().any(|field| entry["auth"][field].as_str().is_some_and(|it| !it.is_empty()));
+    ensure!(
+        !has(&["username", "user_id"])
+            || has(&["password", "application_credential_id", "application_credential_name"]),
+        "its cloud {name} has no password: give that with --password-file, or for the workload account with \
+         --workload-password-file"
+    );
 
     let mut imported = Imported::default();
     let path = entry.as_object_mut().and_then(|entry| entry.remove("cacert")).unwrap_or_default();

@@ -107,7 +107,8 @@ fn document(text: &Value) -> Value {
 #[test]
 fn each_of_aws_s_files_gives_the_same_keys() {
     let single = "[default]\naws_access_key_id = AKIA1\naws_secret_access_key = hush/hush+1\n[other]\nregion = x\n";
-    for text in [single, NEW_CSV, OLD_CSV, IAM, "AWSAccessKeyId=AKIA1\nAWSSecretKey=hush/hush+1"] {
+    let european = OLD_CSV.replace(',', ";").replace("\"a;b\"", "a,b");
+    for text in [single, NEW_CSV, OLD_CSV, &european, IAM, "AWSAccessKeyId=AKIA1\nAWSSecretKey=hush/hush+1"] {
         assert_eq!(keys(text, None), json!({"AccessKeyID": "AKIA1", "SecretAccessKey": SECRET}));
     }
     let temporary = json!({"AccessKeyID": "ASIA2", "SecretAccessKey": SECRET, "SessionToken": "to/ken=="});
@@ -188,6 +189,7 @@ fn a_refusal_names_the_cause_and_the_choices() {
         ("User name,Password,Console sign-in URL\nann,a,b\n", None, Aws, "`aws iam create-access-key` makes one"),
         (CLOUDS, None, Openstack, "more than one cloud: choose with --choose from prod, test"),
         (&CLOUDS.replace("ca.pem", "gone.pem"), Some("prod"), Openstack, "its cacert names a file that is not there"),
+        (&CLOUDS.replace("password: hush/hush+1", ""), Some("prod"), Openstack, "give that with --password-file"),
         (KUBECONFIG, None, Kubevirt, "more than one context: choose with --choose from hub, infra"),
         (&JSON_AUTH.replace("chinacloudapi.cn", "example.com"), None, Azure, "public, China or US Government cloud"),
         (GCP, None, Azure, "is for gcp, not for azure"),
@@ -198,6 +200,19 @@ fn a_refusal_names_the_cause_and_the_choices() {
         let message = refusal(text, choice, provider);
         assert!(message.contains(cause), "{message}");
     }
+}
+
+#[test]
+fn a_password_that_yaml_would_misread_needs_quotes() {
+    for password in ["!hush", "!hush hush", "!!hush", "*hush", "@hush"] {
+        let message = import(CLOUDS.replace(SECRET, password).as_bytes(), b"", Some("prod"), None).err().unwrap();
+        assert!(
+            message.contains("line 13") && message.contains("needs quotes") && !message.contains("hush"),
+            "{message}"
+        );
+    }
+    let stored = keys(&CLOUDS.replace(SECRET, "'!hush'"), Some("prod"));
+    assert_eq!(document(&stored["clouds.yaml"])["clouds"]["prod"]["auth"]["password"], "!hush");
 }
 
 #[test]

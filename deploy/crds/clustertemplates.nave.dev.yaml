@@ -309,8 +309,8 @@ spec:
                     type: object
                   releaseRepositories:
                     description: |-
-                      The image repositories that a release may come from. A release runs on the hub. Without any: with a `provider`,
-                      only that of the template's own release, and otherwise all.
+                      The image repositories that a release may come from. A release runs on the hub. Without any, only that of
+                      the template's own release. `*` allows all, and so lets whoever orders run their own code on the hub.
                     items:
                       type: string
                     maxItems: 64

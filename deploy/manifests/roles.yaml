@@ -42,11 +42,12 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [secrets]}
   validations:
-    - message: in nave-system you may write only Opaque Secrets, and none whose name begins with nave-
+    - message: in nave-system you may write only Opaque Secrets and pull secrets, and none whose name begins with nave-
       reason: Forbidden
       expression: >-
         [object, oldObject].all(secret, secret == null
-          || !secret.metadata.name.startsWith('nave-') && secret.type in ['Opaque', 'kubernetes.io/basic-auth'])
+          || !secret.metadata.name.startsWith('nave-')
+             && secret.type in ['Opaque', 'kubernetes.io/basic-auth', 'kubernetes.io/dockerconfigjson'])
         || authorizer.group('').resource('secrets').namespace('nave-system').check('get').allowed()
 ---
 apiVersion: admissionregistration.k8s.io/v1

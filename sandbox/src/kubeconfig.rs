@@ -18,13 +18,11 @@ pub struct Access {
 
 impl Access {
     pub fn admin(layout: &Layout, ports: &Ports, cluster: Cluster) -> Result<Self> {
-        let pki = layout.pki(cluster);
-        Self::by_certificate(cluster.name(), ports.cluster(cluster).api, &pki.ca, &pki.admin)
+        Self::as_user(layout, ports, cluster, &layout.pki(cluster).admin)
     }
 
-    pub fn controller_manager(layout: &Layout, ports: &Ports, cluster: Cluster) -> Result<Self> {
-        let pki = layout.pki(cluster);
-        Self::by_certificate(cluster.name(), ports.cluster(cluster).api, &pki.ca, &pki.controller_manager)
+    pub fn as_user(layout: &Layout, ports: &Ports, cluster: Cluster, user: &KeyPairFiles) -> Result<Self> {
+        Self::by_certificate(cluster.name(), ports.cluster(cluster).api, &layout.pki(cluster).ca, user)
     }
 
     pub fn audit_webhook(layout: &Layout, ports: &Ports) -> Result<Self> {

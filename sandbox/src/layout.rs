@@ -84,6 +84,7 @@ impl Layout {
             api_server: pair("apiserver"),
             admin: pair("admin"),
             controller_manager: pair("controller-manager"),
+            stand_ins_client: pair("stand-ins-client"),
             audit_ca: pair("audit/ca"),
             audit_server: pair("audit/tls"),
             audit_client: pair("audit-client"),
@@ -158,12 +159,13 @@ pub struct KeyPairFiles {
 #[derive(Clone, Debug)]
 pub struct Pki {
     pub dir: PathBuf,
-    /// Signs `api_server`, `admin`, `controller_manager` and `stand_ins`.
+    /// Signs `api_server`, `admin`, `controller_manager`, `stand_ins` and `stand_ins_client`.
     pub ca: KeyPairFiles,
     pub api_server: KeyPairFiles,
     pub admin: KeyPairFiles,
     pub controller_manager: KeyPairFiles,
     pub stand_ins: KeyPairFiles,
+    pub stand_ins_client: KeyPairFiles,
     /// Signs both ends of the audit webhook. It shares a folder with `audit_server`, as the controller expects.
     pub audit_ca: KeyPairFiles,
     pub audit_server: KeyPairFiles,

@@ -23,7 +23,9 @@ pub fn create(cluster: Cluster, pki: &Pki) -> Result<()> {
     let ca = authority(&format!("nave-sandbox-{cluster}"), &pki.ca)?;
     issue(&ca, leaf("kube-apiserver", &["127.0.0.1", "localhost"], &[ServerAuth])?, &pki.api_server)?;
     issue(&ca, leaf("stand-ins", &["127.0.0.1", "virt-api.kubevirt.svc"], &[ServerAuth])?, &pki.stand_ins)?;
-    for (user, files) in [("admin", &pki.admin), ("system:kube-controller-manager", &pki.controller_manager)] {
+    // Each has a name of its own, for the audit.
+    let manager = ("system:kube-controller-manager", &pki.controller_manager);
+    for (user, files) in [("admin", &pki.admin), ("stand-ins", &pki.stand_ins_client), manager] {
         let mut master = leaf(user, &[], &[ClientAuth])?;
         master.distinguished_name.push(DnType::OrganizationName, "system:masters");
         issue(&ca, master, files)?;

@@ -84,13 +84,14 @@ fn write_files(layout: &Layout, settings: &Settings) -> Result<()> {
     let admin = |cluster| Access::admin(layout, &settings.ports, cluster);
     for cluster in Cluster::ALL {
         pki::create(cluster, &layout.pki(cluster))?;
-        let manager = Access::controller_manager(layout, &settings.ports, cluster)?;
+        let manager = Access::as_user(layout, &settings.ports, cluster, &layout.pki(cluster).controller_manager)?;
         kubeconfig::write(&layout.part_kubeconfig(Part::ControllerManager(cluster)), &[manager])?;
     }
     kubeconfig::write(&layout.audit_kubeconfig(), &[Access::audit_webhook(layout, &settings.ports)?])?;
     write_private(&layout.audit_policy(), nave_deploy::AUDIT_POLICY)?;
     for cluster in Cluster::WORKLOAD {
-        kubeconfig::write(&layout.part_kubeconfig(Part::StandIns(cluster)), &[admin(cluster)?])?;
+        let stand_ins = Access::as_user(layout, &settings.ports, cluster, &layout.pki(cluster).stand_ins_client)?;
+        kubeconfig::write(&layout.part_kubeconfig(Part::StandIns(cluster)), &[stand_ins])?;
     }
     kubeconfig::write(&layout.kubeconfig(), &Cluster::ALL.into_iter().map(admin).collect::<Result<Vec<_>>>()?)?;
     symlink(&settings.programs.kubectl, layout.kubectl()).context("cannot link kubectl")?;

@@ -83,13 +83,13 @@ async fn list(client: Client, scope: Scope, output: Output) -> Result<()> {
         return Ok(());
     }
     let always = ["NAME", "TEMPLATE", "PHASE", "REASON", "NODES", "CREDENTIAL", "AGENT"].map(|heading| (heading, true));
-    let wide = ["VERSION", "API", "MESSAGE"].map(|heading| (heading, output.is_wide()));
+    let wide = ["VERSION", "NEW-REVISION", "API", "MESSAGE"].map(|heading| (heading, output.is_wide()));
     let mut table = Table::new(&[&[("NAMESPACE", scope.all_namespaces)][..], &always, &wide].concat());
     orders.iter().for_each(|order| table.add(row(order)));
     output::print(&table.take())
 }
 
-fn row(order: &ClusterOrder) -> [String; 11] {
+fn row(order: &ClusterOrder) -> [String; 12] {
     let status = order.status.clone().unwrap_or_default();
     let (reason, message) = if status.observed.is_true("Ready") { ("", "") } else { readiness(&status) };
     let nodes = status.node_requests.iter().map(|it| format!("{}={}", it.resource_class, it.number_of_nodes));
@@ -105,6 +105,7 @@ fn row(order: &ClusterOrder) -> [String; 11] {
         order.spec.credential.as_ref().map(|name| format!("{name}{state}")).unwrap_or_default(),
         agent.map_or("", |it| if it.status == "True" { "Connected" } else { &it.reason }).into(),
         status.version.clone().unwrap_or_default(),
+        status.available_template_revision.clone().unwrap_or_default(),
         status.api_endpoint.clone().unwrap_or_default(),
         message.into(),
     ]

@@ -103,6 +103,9 @@ async fn a_bad_token_gets_one_line_on_each_side_and_no_connection() {
 
     let mut agent = newcomer.start(&format!("\u{feff}{}\r\n", good.reveal())).await;
     newcomer.connected("True").await;
+    // A cluster that is open to nobody needs no KubeVirt.
+    lab.hub.ready(WC, &newcomer.name).await;
+    lab.hub.patch(WC, &newcomer.name, json!({"spec": {"tenants": [{"namespace": lab.hub.namespace}]}})).await;
     lab.hub
         .says(WC, &newcomer.name, "CapabilitiesMissing", "KubeVirt, CDI, UserDefinedNetwork, L2Bridge, PersistentIPAM")
         .await;

@@ -188,7 +188,11 @@ async fn an_idle_system_writes_nothing_even_when_its_parts_restart() {
         })
         .await
     };
-    let before = at_rest().await;
+    let changes_recorded = async || {
+        let records = lab.hub.list("CredentialAuditRecord").await;
+        records.iter().filter(|record| record["spec"]["action"] != "Read").count()
+    };
+    let (before, recorded) = (at_rest().await, changes_recorded().await);
     assert!(!before.0.is_empty() && !before.1.is_empty());
     for part in ["controller", "gateway-0", "agent-east"] {
         lab.sandbox.part("kill", part);
@@ -199,6 +203,9 @@ async fn an_idle_system_writes_nothing_even_when_its_parts_restart() {
     let mut before = before;
     for counts in [&mut before.0, &mut after.0] {
         counts.retain(|name, _| !name.contains("hubgateways") && !name.contains("workloadclusters"));
+        // The stand-ins go on watching Secrets, and those reads are recorded.
+        counts.retain(|name, _| !name.contains("credentialauditrecords"));
     }
     assert_eq!(after, before);
+    assert_eq!(changes_recorded().await, recorded);
 }

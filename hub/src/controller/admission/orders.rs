@@ -52,22 +52,30 @@ fn check(
         Err(obstacle) if obstacle.reason == templates::NOT_FOUND => return Ok(vec![obstacle.message]),
         Err(obstacle) => return Err(format!("spec.templateID: {}", obstacle.message)),
     };
-    if let Some(provider) = template.provider.filter(|_| is_new_use) {
-        let refusal = orders::gate(order, provider, view).err();
-        if let Some((state, obstacle)) = refusal.and_then(|refusal| Some((refusal.state?, refusal.obstacle))) {
-            return Err(format!("spec.credential is {state:?}: {}", obstacle.message));
+    let mut warnings = Vec::new();
+    let refusal = template.provider.and_then(|provider| orders::gate(order, provider, view).err());
+    if let Some((state, obstacle)) = refusal.and_then(|refusal| Some((refusal.state?, refusal.obstacle))) {
+        let fault = format!("spec.credential is {state:?}: {}", obstacle.message);
+        if is_new_use {
+            return Err(fault);
         }
+        warnings.push(format!("the cluster will not change for now, because {fault}"));
     }
+    let (asked, present) = (given(&order.spec.template_revision), templates::revision(template));
     let pinned = old.and_then(|old| old.status.as_ref()?.template_revision.as_deref());
-    if given(&order.spec.template_revision).or(pinned).is_some_and(|it| it != templates::revision(template)) {
-        return Ok(Vec::new());
+    if asked.or(pinned).is_some_and(|it| it != present) {
+        let is_unknown = asked.is_some() && asked != pinned;
+        warnings
+            .extend(is_unknown.then(|| format!("spec.templateRevision is not the template's present one, {present}")));
+        return Ok(warnings);
     }
     // Taking a right away must work whatever else is wrong with the order.
     let content = |order: &ClusterOrder| ClusterOrderSpec { admins: None, ..order.spec.clone() };
     if old.is_none_or(|old| content(old) != content(order)) {
         orders::wishes(order, template).map_err(|obstacle| obstacle.message)?;
     }
-    Ok(orders::ignored(order, template).into_iter().collect())
+    warnings.extend(orders::ignored(order, template));
+    Ok(warnings)
 }
 
 fn keeps_what_runs(old: &ClusterOrder, new: &ClusterOrder) -> Result<(), String> {

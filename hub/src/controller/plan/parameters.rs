@@ -21,7 +21,7 @@ pub fn resolve(template: &ClusterTemplateSpec, text: Option<&str>) -> Result<Val
     let mut values = json!({});
     for parameter in declared {
         let name = &parameter.name;
-        let mut value = match (given.remove(name), &parameter.default) {
+        let mut value = match (given.remove(name).filter(|it| !parameter.required || it != ""), &parameter.default) {
             (Some(value), _) => value,
             (None, _) if parameter.required => return Err(format!("the template needs the parameter {name}")),
             (None, Some(default)) => {

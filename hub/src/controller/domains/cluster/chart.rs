@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     account,
-    reading::{Reading, citing, condition, expect, is, is_deleting, url},
+    reading::{self, Reading, citing, condition, expect, is, is_deleting, url},
     spec,
     workspace::{CHART_ACCOUNT, Workspace},
 };
@@ -140,7 +140,7 @@ impl<'a> Chart<'a> {
             .and(expect(
                 has == wants,
                 "NodesNotReady",
-                &format!("{has} of {wants} workers are ready"),
+                &format!("it has {}", reading::counting(has, wants, "ready workers")),
                 cluster,
                 "WorkerMachinesReady",
             ))

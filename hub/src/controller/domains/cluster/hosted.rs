@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     account::COPY,
-    reading::{Reading, citing, condition, expect, is, is_deleting, list, url},
+    reading::{self, Reading, citing, condition, expect, is, is_deleting, list, url},
     spec,
     workspace::Workspace,
 };
@@ -331,7 +331,13 @@ fn read_pool(pool: &Value, release: &Value) -> Result<(), Obstacle> {
     expect(!is_deleting(pool), "Scaling", &format!("{title} is being removed"), pool, "")?;
     refusal(pool, &POOL_INPUT, &title)?;
     expect(is_upgraded, "Upgrading", &format!("{title} is being updated"), pool, updating.unwrap_or_default())?;
-    expect(has == wants, "Scaling", &format!("{title} has {has} of {wants} nodes"), pool, "AllMachinesReady")?;
+    expect(
+        has == wants,
+        "Scaling",
+        &format!("{title} has {}", reading::counting(has, wants, "nodes")),
+        pool,
+        "AllMachinesReady",
+    )?;
     expect(Hosted::is_current(pool, "Ready"), "Applying", &format!("HyperShift has yet to see {title}"), pool, "")?;
     expect(wants == 0 || is(pool, "Ready", "True"), "NodesNotReady", &format!("{title} is not ready"), pool, "Ready")?;
     expect(

@@ -68,6 +68,10 @@ pub fn install(
 pub fn connection(home: &Workspace<'_>) -> Result<(), Obstacle> {
     let unanswered = || Obstacle::waiting("NotJoined", "it joins once its API answers");
     let cluster = cluster(home).ok_or_else(unanswered)?;
+    let was_heard = cluster.status.as_ref().is_some_and(|status| status.version.is_some());
+    if cluster.spec.registered_key().is_some() && !was_heard {
+        return Err(Obstacle::waiting("Connecting", "its agent has enrolled, and is connecting"));
+    }
     if cluster.spec.identity.is_some() {
         return relay(cluster, "Connected");
     }

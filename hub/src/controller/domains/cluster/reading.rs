@@ -60,6 +60,10 @@ pub fn expect(is_well: bool, reason: &str, what: &str, object: &Value, name: &st
     if is_well { Ok(()) } else { Err(Obstacle::waiting(reason, citing(what, object, name))) }
 }
 
+pub fn counting(has: i64, wants: i64, things: &str) -> String {
+    if has > wants { format!("{has} {things}, and is to have {wants}") } else { format!("{has} of {wants} {things}") }
+}
+
 pub fn url(endpoint: &Value) -> Option<String> {
     let (host, port) = (endpoint["host"].as_str().filter(|host| !host.is_empty())?, endpoint["port"].as_i64()?);
     Some(if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") })

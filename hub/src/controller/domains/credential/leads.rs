@@ -1,11 +1,12 @@
-//! The Role `nave-platform-lead` in `nave-system`, which opens to leads the Secrets that their credentials name.
+//! The Role `nave-platform-lead` in `nave-system`, which opens to leads the Secrets that their credentials and
+//! templates name.
 //!
 //! No fixed Role can. The hub's CA lies there too, and a patch reads any Secret before admission is asked: the API
 //! server quotes the whole object when the result does not decode.
 
 use std::collections::BTreeSet;
 
-use nave_crds::Credential;
+use nave_crds::{ClusterTemplate, Credential};
 use serde_json::json;
 
 use crate::{
@@ -25,7 +26,10 @@ const ROLE: &str = "nave-platform-lead";
 pub fn keep_role(view: &Snapshot<'_>) -> Vec<Act> {
     let leads = view.members(Topic::LeadsCredentials).filter_map(|entry| Credential::within(&entry.body));
     let named = leads.flat_map(|credential| credential.spec.secret_names());
-    let names: BTreeSet<&str> = named.filter(|name| !credentials::is_reserved(NAMESPACE, name)).collect();
+    let templates = view.members(Topic::Templates).filter_map(|entry| ClusterTemplate::within(&entry.body));
+    let hosted = templates.filter_map(|template| template.spec.hosted_cluster.as_ref());
+    let keys = hosted.flat_map(|it| it.pull_secret_ref.iter().chain(&it.signing_key_ref)).map(|it| it.name.as_str());
+    let names: BTreeSet<&str> = named.chain(keys).filter(|name| !credentials::is_reserved(NAMESPACE, name)).collect();
     let mut rules = vec![
         json!({"apiGroups": ["nave.dev"], "resources": ["credentials"], "verbs": ["create", "update", "patch", "delete"]}),
         // These two reach admission first, where the policy nave-secrets keeps them off the hub's own.

@@ -118,8 +118,8 @@ spec:
     - message: Nave's controller binds each ClusterRole only to the account that it is for
       reason: Forbidden
       expression: >-
-        variables.resource != 'rolebindings' || object == null || object.roleRef.kind == 'Role'
-        || object.roleRef.name == variables.role && object.?subjects.orValue([]).all(subject,
+        variables.resource != 'rolebindings' || object == null || dyn(object).roleRef.kind == 'Role'
+        || dyn(object).roleRef.name == variables.role && dyn(object).?subjects.orValue([]).all(subject,
              subject.kind == 'ServiceAccount' && subject.name == request.name
              && subject.namespace == variables.accountsNamespace)
     # Without an account, Flux installs a chart as cluster-admin.
@@ -127,7 +127,7 @@ spec:
       reason: Forbidden
       expression: >-
         variables.resource != 'helmreleases' || object == null
-        || object.spec.?serviceAccountName == optional.of('nave-chart') && !has(object.spec.kubeConfig)
+        || dyn(object).spec.?serviceAccountName == optional.of('nave-chart') && !has(dyn(object).spec.kubeConfig)
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

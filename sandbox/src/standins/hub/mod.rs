@@ -34,7 +34,9 @@ use crate::{Cluster, sandbox::Sandbox};
 
 pub async fn run(sandbox: Sandbox) -> Result<()> {
     let shutdown = shutdown_signal()?;
-    let client = sandbox.admin(Cluster::Hub).await?.client;
+    let user = sandbox.layout.pki(Cluster::Hub).stand_ins_client;
+    let access = crate::kubeconfig::Access::as_user(&sandbox.layout, &sandbox.settings.ports, Cluster::Hub, &user)?;
+    let client = access.client().await?;
     let probes = listen((Ipv4Addr::LOCALHOST, sandbox.settings.ports.hub.stand_ins_health).into(), "health probes");
     let (mut tasks, readiness) = (Tasks::default(), Readiness::default());
     tasks.spawn("health probes", readiness.clone().serve(probes.await?));

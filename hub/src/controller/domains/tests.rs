@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 use nave_common::{compare::overlay, watch::Change};
+use nave_crds::marks;
 use nave_proto::{AgentUpdate, Bundle, Facts, Hello, Presence, Report, capability, report::State};
 use serde_json::{Value, json};
 
@@ -13,9 +14,10 @@ use crate::{
         plan::Write,
         policy::Policy,
         sync::SessionId,
-        world::{Begun, Entry, World},
+        world::{Begun, Entry, SecretSighting, Service, World},
     },
     key::{Key, Kind},
+    names::NAMESPACE,
 };
 
 /// A stand-in for the hub's API server and for agents that apply whatever they get.
@@ -88,6 +90,16 @@ impl Hub {
         }
         self.world.apply(key.kind, Change::Applied(entry));
         self.objects.insert(key, object);
+    }
+
+    fn put_secret(&mut self, key: &Key, labels: Value) {
+        self.version += 1;
+        let (name, version) = ((key.namespace.clone(), key.name.clone()), self.version);
+        let metadata =
+            json!({"namespace": name.0, "name": name.1, "resourceVersion": version.to_string(), "labels": labels});
+        let sighting = SecretSighting::of(serde_json::from_value(json!({"metadata": metadata})).unwrap());
+        self.world.apply_secrets(Change::Applied(sighting));
+        self.world.load_secret(name, serde_json::from_value(json!({"metadata": metadata})).unwrap());
     }
 
     fn delete(&mut self, key: Key) {
@@ -281,4 +293,31 @@ fn a_bundle_that_is_too_large_fails_alone() {
     hub.settle();
     assert_eq!(hub.reason(&huge), "TooLarge");
     assert_eq!(hub.sent.iter().map(|(_, bundle)| &bundle.key).collect::<Vec<_>>(), [&web.to_string()]);
+}
+
+#[test]
+fn the_secret_behind_an_identity_keeps_its_audit_label_from_the_moment_it_gets_it() {
+    let (mut hub, kind) = (Hub::new(), Kind::VSphereClusterIdentity);
+    let credential = Key::new(Kind::Credential, NAMESPACE, "vcenter");
+    let secret = Key::new(Kind::Secret, &hub.world.policy().credentials.capv_namespace, "theirs");
+    hub.world.set_service(kind, Service::Served(kind.resource()));
+    hub.put(Key::new(kind, "", "theirs"), json!({"spec": {"secretName": "theirs"}}));
+    hub.put_secret(&secret, json!({}));
+    let spec = json!({
+        "provider": "vsphere",
+        "vsphere": {"server": "vcenter.example.com"},
+        "identityRef": {"kind": kind.name(), "name": "theirs"},
+    });
+    hub.put(credential.clone(), json!({"spec": spec}));
+    let acts_on_secret = |hub: &mut Hub, key: &Key| {
+        advance(&mut hub.world, key, hub.now, String::new).unwrap().acts.iter().any(|act| act.target == secret)
+    };
+
+    // A plan's acts land before its status.
+    while !acts_on_secret(&mut hub, &credential) {
+        let status = hub.plan(&credential).expect("the Secret is never labelled");
+        hub.put(credential.clone(), status);
+    }
+    hub.put_secret(&secret, json!({marks::AUDITED: "true"}));
+    assert!(!acts_on_secret(&mut hub, &secret));
 }

@@ -28,7 +28,7 @@ use crate::{
             local::Local,
             notices,
         },
-        world::{Snapshot, Topic, Watched, label, source_of},
+        world::{Snapshot, Topic, Watched, label, secrets_of, source_of},
     },
     key::{Key, Kind},
     names::NAMESPACE,
@@ -47,6 +47,9 @@ pub fn plan(credential: &Credential, view: &Snapshot<'_>) -> Plan {
     let Reading { secrets, material } = credentials::read(credential, view);
     if material.as_ref().is_err_and(|obstacle| obstacle.reason == UNSETTLED) {
         return Plan::default();
+    }
+    if let Some(write) = name_first(credential, &old, &secrets) {
+        return Plan { write: Some(write), ..Default::default() };
     }
     let mut local = Local::new(key.clone(), view);
     let labelled: Vec<_> = secrets.iter().map(|secret| audited(secret, &mut local)).collect();
@@ -81,6 +84,16 @@ pub fn plan(credential: &Credential, view: &Snapshot<'_>) -> Plan {
     let mut notices = conclude(credential, &mut status, material.map(drop), advice, view);
     notices.extend(alarm(HIDES_GRANT, &old.observed, &status.observed));
     Plan { write: Write::status(Some(&old), &status), records, notices, wake, ..local.into_plan() }
+}
+
+/// Only status names the Secret behind an identity, and until it does, `leftovers` would take the label off again.
+fn name_first(credential: &Credential, old: &CredentialStatus, secrets: &[&Secret]) -> Option<Write> {
+    let is_named = |secret: &Secret| secrets_of(credential).any(|it| it == Key::of(Kind::Secret, &secret.metadata));
+    let unnamed = secrets.iter().filter(|secret| !is_named(secret));
+    let mut status = old.clone();
+    // No version, because the rest of the status does not describe it yet.
+    status.secrets.extend(unnamed.map(|it| SecretVersion { resource_version: String::new(), ..version_of(it) }));
+    Write::status(Some(old), &status)
 }
 
 /// The webhook selects by this label, so material counts only once writes to it are recorded.

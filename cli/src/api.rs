@@ -12,7 +12,6 @@ use kube::{
 use nave_common::client::refusal_code;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::output;
 
@@ -130,13 +129,6 @@ pub async fn find<K: Kind>(api: &Api<K>, name: &str) -> Result<K> {
 /// Deletes only the object with this UID, and not a later one of its name.
 pub fn only(uid: Option<String>) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })
-}
-
-/// The merge patch that turns `old` into `new`, and touches nothing else.
-pub fn merge_patch(old: &Value, new: &Value) -> Value {
-    let (Some(old_fields), Some(new_fields)) = (old.as_object(), new.as_object()) else { return new.clone() };
-    let changed = old_fields.keys().chain(new_fields.keys()).filter(|key| old[key] != new[key]);
-    changed.map(|key| (key, merge_patch(&old[key], &new[key]))).collect()
 }
 
 /// Shows `judge` each state of an object until it gives an answer. None means that the time ran out.

@@ -80,6 +80,11 @@ impl CredentialSpec {
         self.secret_ref.is_none() && self.identity_ref.is_none()
     }
 
+    /// Whoever administers a cluster can read what it gets, so a lead's main account goes there only on request.
+    pub fn delivers_main(&self, namespace: &str) -> bool {
+        self.workload_secret_ref.is_none() && self.deliver_primary.unwrap_or(namespace != LEADS_NAMESPACE)
+    }
+
     /// The Secrets beside it that it names.
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.secret_ref.iter().chain(&self.workload_secret_ref).map(|secret| secret.name.as_str())

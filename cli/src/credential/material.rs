@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use nave_cloud::{Account, Data, End};
 use nave_crds::{
     cloud::{Endpoint, Provider, VsphereEndpoint},
-    credential::{CredentialSpec, LEADS_NAMESPACE},
+    credential::CredentialSpec,
 };
 
 use super::import::{Choice, Extras, Imported, Source};
@@ -255,8 +255,6 @@ impl Accounts {
         {
             bail!("the principal is in {other}, and the credential is for {own}");
         }
-        let delivers_main =
-            spec.workload_secret_ref.is_none() && spec.deliver_primary.unwrap_or(namespace != LEADS_NAMESPACE);
         let mut ends = Vec::new();
         for (which, imported) in [("main", &self.main), ("workload", &self.workload)] {
             let Some(imported) = imported else { continue };
@@ -264,7 +262,7 @@ impl Accounts {
             let account = usable(spec, imported.data.clone()).with_context(unusable)?;
             match which {
                 "workload" => account.check_deliverable().with_context(unusable)?,
-                _ if delivers_main => account.check_deliverable().context(
+                _ if spec.delivers_main(namespace) => account.check_deliverable().context(
                     "clusters get the main account unless it is created with --no-delivery (deliverPrimary: false), \
                      and cannot use it",
                 )?,

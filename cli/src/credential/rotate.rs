@@ -11,6 +11,7 @@ use kube::{
 use nave_cloud::Data;
 use nave_common::{
     client::MANAGER,
+    compare::merge_patch,
     process::{shutdown_signal, span},
 };
 use nave_crds::{
@@ -183,9 +184,6 @@ async fn check_accounts_differ(
 
 /// A Secret that was made by hand can serve more than one account.
 async fn check_sharing(credentials: &Api<Credential>, own: &Credential, writes: &[(&str, &Imported)]) -> Result<()> {
-    if let [(main, _), (workload, _)] = writes {
-        ensure!(main != workload, "both accounts are in the one Secret {main}: give only one of them");
-    }
     let all = api::list_if_allowed(credentials, Default::default()).await?.unwrap_or_default();
     for other in all.iter().filter(|other| other.uid() != own.uid()) {
         for (secret, _) in writes.iter().filter(|(secret, _)| secrets::names(other, secret)) {
@@ -229,7 +227,7 @@ impl Rotation<'_> {
         let made = secrets::note_of(noted, written).filter(|_| written.iter().any(|secret| secret.made.is_some()));
         if made.is_some() || *self.spec != self.before.spec {
             // Only what differs, and no resourceVersion: the controller is writing status because of the Secrets.
-            let spec = api::merge_patch(&json!(self.before.spec), &json!(self.spec));
+            let spec = merge_patch(&json!(self.before.spec), &json!(self.spec));
             let mut patch = json!({"metadata": {"uid": self.before.uid()}, "spec": spec});
             made.into_iter().for_each(|made| patch["metadata"]["annotations"] = json!({secrets::MADE: made}));
             let params = PatchParams { dry_run: is_dry_run, field_manager: Some(MANAGER.into()), ..Default::default() };

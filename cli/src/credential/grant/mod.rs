@@ -11,7 +11,7 @@ use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
 };
-use nave_common::client::MANAGER;
+use nave_common::{client::MANAGER, compare::merge_patch};
 use nave_crds::{
     AccessGrant, Credential, Tenant,
     credential::{LEADS_NAMESPACE, selecting},
@@ -201,7 +201,7 @@ async fn apply(grants: &Api<AccessGrant>, before: &[AccessGrant], change: &Chang
         ),
         Change::Update(_) => {
             let old = before.iter().find(|old| old.name_any() == name).map(|old| &old.spec);
-            let spec = api::merge_patch(&json!(old), &json!(grant.spec));
+            let spec = merge_patch(&json!(old), &json!(grant.spec));
             let patch = Patch::Merge(json!({"metadata": {"resourceVersion": grant.resource_version()}, "spec": spec}));
             (
                 "change",

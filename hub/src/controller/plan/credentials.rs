@@ -73,10 +73,10 @@ pub fn is_reserved(namespace: &str, secret: &str) -> bool {
     namespace == NAMESPACE && secret.starts_with(RESERVED_PREFIX)
 }
 
-/// Whoever administers a cluster can read what it gets, so a lead's main account goes there only on request.
+/// Whether it has an account that clusters may get.
 pub fn may_deliver(credential: &Credential) -> bool {
     let spec = &credential.spec;
-    spec.workload_secret_ref.is_some() || spec.deliver_primary.unwrap_or(credential.key().namespace != NAMESPACE)
+    spec.workload_secret_ref.is_some() || spec.delivers_main(&credential.key().namespace)
 }
 
 pub struct Material {

@@ -119,3 +119,32 @@ fn waiting_for(kind: Kind, object: &Value, home: &Workspace<'_>) -> Obstacle {
         false => Obstacle::stalled("DeletionStuck", message),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::jiff::Timestamp;
+    use nave_crds::ClusterOrder;
+
+    use super::*;
+    use crate::controller::{
+        plan::Severity,
+        policy::Policy,
+        world::{Snapshot, World},
+    };
+
+    #[test]
+    fn a_deletion_is_stuck_after_half_an_hour_and_says_what_holds_it() {
+        let began = Timestamp::UNIX_EPOCH;
+        let (world, order) = (World::new(began, Policy::for_tests()), ClusterOrder::new("dev", Default::default()));
+        let cluster = json!({
+            "metadata": {"name": "dev", "deletionTimestamp": began.to_string(), "finalizers": ["example.com/hold"]},
+            "status": {"conditions": [{"type": "CloudResourcesDestroyed", "status": "False", "message": "2 volumes"}]},
+        });
+        for (minutes, reason, is_stalled) in [(29, "Deleting", false), (30, "DeletionStuck", true)] {
+            let view = Snapshot::new(&world, began + SignedDuration::from_mins(minutes));
+            let obstacle = waiting_for(Kind::HostedCluster, &cluster, &Workspace::of(&order, &view));
+            assert_eq!((&*obstacle.reason, obstacle.severity == Severity::Stalled), (reason, is_stalled));
+            assert!(["example.com/hold", "2 volumes"].iter().all(|cause| obstacle.message.contains(cause)));
+        }
+    }
+}

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use nave_common::compare::overlay;
 use nave_crds::cloud::OpenstackEndpoint;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use serde_with::skip_serializing_none;
 
 use super::{Choice, Imported, Source, to_yaml};
 
@@ -25,12 +27,14 @@ struct File<Entry> {
 }
 
 /// Fields that are text however they look. Read without a type, `007` would become 7, and `no` false.
+#[skip_serializing_none]
 #[derive(Deserialize, Serialize)]
 struct Texts {
     region_name: Option<String>,
     auth: Option<AuthTexts>,
 }
 
+#[skip_serializing_none]
 #[derive(Deserialize, Serialize)]
 struct AuthTexts {
     application_credential_id: Option<String>,
@@ -59,8 +63,10 @@ pub fn import(source: &Source, choice: &Choice, extras: &Extras) -> Result<Impor
     let mut entries = source.yaml::<File<Value>>()?.clouds.unwrap_or_default();
     let mut entry = entries.remove(&name).flatten().filter(|entry| entry["auth"].is_object());
     let entry = entry.as_mut().with_context(|| format!("its cloud {name} has no auth"))?;
-    overlay(entry, json!(texts));
-    overlay(entry, json!({"auth": {"password": extras.password}}));
+    overlay(entry, &json!(texts));
+    if let Some(password) = &extras.password {
+        entry["auth"]["password"] = json!(password);
+    }
     let has =
         |fields: &[&str]| fields.iter().any(|field| entry["auth"][field].as_str().is_some_and(|it| !it.is_empty()));
     ensure!(
@@ -81,15 +87,4 @@ pub fn import(source: &Source, choice: &Choice, extras: &Extras) -> Result<Impor
     imported.set("clouds.yaml", to_yaml(&json!({"clouds": {&name: entry}}))?);
     imported.endpoint.openstack = Some(OpenstackEndpoint { cloud_name: Some(name) });
     Ok(imported)
-}
-
-fn overlay(entry: &mut Value, texts: Value) {
-    match (texts, entry) {
-        (Value::Object(fields), Value::Object(entry)) => {
-            for (name, text) in fields.into_iter().filter(|(_, text)| !text.is_null()) {
-                overlay(entry.entry(name).or_insert(Value::Null), text);
-            }
-        }
-        (text, entry) => *entry = text,
-    }
 }

@@ -27,7 +27,6 @@ const KINDS: &[(&str, &str, &str, bool)] = &[
     ("AccessGrant", "nave.dev/v1alpha1", "accessgrants", false),
     ("ClusterTemplate", "nave.dev/v1alpha1", "clustertemplates", false),
     ("CredentialAuditRecord", "nave.dev/v1alpha1", "credentialauditrecords", false),
-    ("ClusterTemplate", "nave.dev/v1alpha1", "clustertemplates", false),
     ("AWSClusterStaticIdentity", INFRASTRUCTURE_V1BETA2, "awsclusterstaticidentities", false),
     ("AWSClusterRoleIdentity", INFRASTRUCTURE_V1BETA2, "awsclusterroleidentities", false),
     ("VSphereClusterIdentity", INFRASTRUCTURE_V1BETA2, "vsphereclusteridentities", false),
